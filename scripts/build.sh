@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Incremental builds, outside the source tree.
+# shellcheck source=scripts/servers.sh
+source "$(dirname "${BASH_SOURCE[0]}")/servers.sh"
+
+# Picks the server that the other functions work with.
+use_server() {
+    server=$1
+    need_packages g++ make libboost-dev
+    pg_config=$(find_server "$server")
+}
+
+make_module() {
+    local folder=$build/$server quirks=()
+    # Links instead of VPATH, which would pick up what a plain `make` built in the checkout for another server.
+    mkdir -p "$folder"
+    ln -sfn -t "$folder" "$root"/{Makefile,pg_braid.control,src,include,sql}
+    if [[ $("$pg_config" --cc) == *conda* ]]; then
+        # conda's PGXS names a compiler that is not installed, with flags that GCC 12 rejects,
+        # and the headers of its 18 include a file that glibc has dropped.
+        [ -e "$folder/xlocale.h" ] || echo '#include <locale.h>' >"$folder/xlocale.h"
+        quirks=(CC=gcc CXX=g++ CFLAGS=-O2 "CXXFLAGS=-O2 -g -fno-strict-aliasing -fwrapv")
+    fi
+    make --silent --no-print-directory -j"$(nproc)" -C "$folder" PG_CONFIG="$pg_config" "${quirks[@]}" "$@" >&2
+}
+
+build_module() {
+    say "Building pg_braid for $("$pg_config" --version)"
+    make_module all
+}
+
+# Configures the CMake project in a folder, with any further options.
+configure_cmake() {
+    need_packages g++ cmake ninja-build libboost-dev libpq-dev
+    cmake -S "$root" -G Ninja --log-level=WARNING -B "$@" >/dev/null
+}
+
+# Builds unit_tests, server_tests or bench in $build/programs.
+build_program() {
+    [ -e "$build/programs/build.ninja" ] || configure_cmake "$build/programs" -DBRAID_SANITIZE=ON
+    say "Building $1"
+    ninja --quiet -j"$(nproc)" -C "$build/programs" "$1" >&2
+}
