@@ -10,12 +10,14 @@ use_server() {
     pg_config=$(find_server "$server")
 }
 
+from_conda() { [[ $("$pg_config" --cc) == *conda* ]]; }
+
 make_module() {
     local folder=$build/$server quirks=()
     # Links instead of VPATH, which would pick up what a plain `make` built in the checkout for another server.
     mkdir -p "$folder"
     ln -sfn -t "$folder" "$root"/{Makefile,pg_braid.control,src,include,sql}
-    if [[ $("$pg_config" --cc) == *conda* ]]; then
+    if from_conda; then
         # conda's PGXS names a compiler that is not installed, with flags that GCC 12 rejects,
         # and the headers of its 18 include a file that glibc has dropped.
         [ -e "$folder/xlocale.h" ] || echo '#include <locale.h>' >"$folder/xlocale.h"

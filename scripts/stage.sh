@@ -52,6 +52,14 @@ link_folder() {
     find "$1/" -mindepth 1 -maxdepth 1 ! -name 'pg_braid*' -exec ln -s -t "$scratch/server$1" {} +
 }
 
+# conda writes its prefix into the programs, over a long placeholder, which defeats the server's own relocation.
+# Point the copies at the stage in the same way, using the zeros left over from the placeholder.
+relocate_conda_programs() {
+    PREFIX=$(dirname "$("$pg_config" --bindir)") STAGE=$scratch/server perl -0777 -pi -e '
+        my $room = length $ENV{STAGE};
+        s{(\Q$ENV{PREFIX}\E/(?:lib|share)\0)\0{$room}}{$ENV{STAGE}$1}g' "$staged_bin"/{postgres,pg_config}
+}
+
 # A server finds its files relative to its real executable, so bin is copied and the rest only linked.
 stage_server() {
     build_module
@@ -66,6 +74,7 @@ stage_server() {
     staged_bin=$scratch/server$("$pg_config" --bindir)
     mkdir -p "$staged_bin"
     cp -RP "$("$pg_config" --bindir)/." "$staged_bin"
+    if from_conda; then relocate_conda_programs; fi
     link_folder "$("$pg_config" --pkglibdir)"
     link_folder "$("$pg_config" --sharedir)"
     link_folder "$("$pg_config" --sharedir)/extension"
