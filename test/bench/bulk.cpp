@@ -1,0 +1,146 @@
+#include "bench/bulk.hpp"
+
+#include <stdexcept>
+
+#include "bench/database.hpp"
+#include "bench/process_usage.hpp"
+
+namespace bench {
+namespace {
+
+using support::Connection;
+
+std::vector<Way> ways_to_time(const BulkCase& workload, const Options& options) {
+    std::vector<Way> ways{Way::stock, Way::braid};
+    if (options.quick) return ways;
+    ways.push_back(Way::split);
+    if (workload.compare_routing) ways.insert(ways.end(), {Way::pinned, Way::round_robin, Way::one_writer});
+    return ways;
+}
+
+void configure(Connection& session, Way way) {
+    session.exec("RESET ALL");
+    if (way == Way::stock || way == Way::split) session.exec(stock_settings(session));
+    if (way == Way::pinned) session.exec("SET braid.write_routing = pinned");
+    if (way == Way::round_robin) session.exec("SET braid.write_routing = round_robin");
+    if (way == Way::one_writer) session.exec("SET braid.max_writers = 1");
+}
+
+class BulkRunner {
+public:
+    BulkRunner(const support::Cluster& cluster, const BulkCase& workload)
+        : cluster_(cluster), workload_(workload), session_(connect()), second_session_(connect()) {
+        configure(second_session_, Way::split);
+    }
+
+    // The warm-up round. Returns the number of rows.
+    std::int64_t check_results(const std::vector<Way>& ways) {
+        std::vector<support::Row> expected;
+        for (const Way way : ways) {
+            Runs discarded;
+            run(way, discarded);
+            const std::vector<support::Row> actual = target_fingerprint(session_);
+            if (way == Way::stock) expected = actual;
+            if (actual != expected) throw std::runtime_error("the rows written differ from stock's");
+        }
+        return session_.integer("SELECT count(*) FROM t");
+    }
+
+    void run(Way way, Runs& runs) {
+        prepare(session_, way);
+        const std::string wal_position = "SELECT pg_current_wal_insert_lsn() - '0/0'";
+        const double wal_before = session_.real(wal_position);
+        runs.seconds.push_back(way == Way::split ? time_split()
+                                                 : seconds_of([&] { session_.exec(workload_.statement); }));
+        if (way == Way::braid) require_workers();
+        runs.wal_bytes.push_back(session_.real(wal_position) - wal_before);
+        runs.table_bytes.push_back(target_size("pg_table_size"));
+        runs.total_bytes.push_back(target_size("pg_total_relation_size"));
+    }
+
+    Resources measure_resources() {
+        Series serial_shares;
+        for (int round = 0; round < 3; ++round) {
+            prepare(session_, Way::braid);
+            serial_shares.push_back(run_sampled(session_, workload_.statement).serial_share);
+        }
+        return {peak_buffered_bytes(), private_bytes(Way::stock), private_bytes(Way::braid), median(serial_shares)};
+    }
+
+private:
+    Connection connect() const {
+        Connection session = open_session(cluster_);
+        if (!workload_.session_setup.empty()) {
+            session.exec(workload_.session_setup);
+            session.exec("VACUUM (FREEZE, ANALYZE) " + workload_.source);
+        }
+        return session;
+    }
+
+    void prepare(Connection& writer, Way way) {
+        // Two transactions, because dropping and making 1,024 partitions in one can fill the default lock table.
+        session_.exec("DROP TABLE IF EXISTS t");
+        session_.exec(workload_.make_target);
+        configure(writer, way);
+        session_.exec("CHECKPOINT");
+    }
+
+    // A range of ctids lets each session read only its own half of the source.
+    double time_split() {
+        const std::string middle =
+            session_.text("SELECT format('''(%s,0)''', pg_relation_size('" + workload_.source + "') / 8192 / 2)");
+        return seconds_of([&] {
+            second_session_.send(workload_.statement + " WHERE ctid >= " + middle);
+            session_.exec(workload_.statement + " WHERE ctid < " + middle);
+            const support::Outcome outcome = second_session_.wait();
+            if (!outcome.ok()) throw support::SqlError(outcome, workload_.statement);
+        });
+    }
+
+    void require_workers() {
+        if (session_.boolean("SELECT EXISTS (SELECT FROM braid.last_write() WHERE worker_rows > 0)")) return;
+        throw std::runtime_error("no worker wrote a row (is ROWS too small?); braid.last_write() is " +
+                                 session_.text("SELECT json_agg(w) FROM braid.last_write() w"));
+    }
+
+    double target_size(const std::string& function) {
+        return session_.real("SELECT sum(" + function + "(relid)) FROM pg_partition_tree('t')");
+    }
+
+    // In a new session, which has kept no memory from earlier runs.
+    double private_bytes(Way way) {
+        Connection fresh = connect();
+        prepare(fresh, way);
+        return run_sampled(fresh, workload_.statement).peak_private_bytes;
+    }
+
+    double peak_buffered_bytes() {
+        prepare(session_, Way::braid);
+        const std::string plan = session_.text("EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) " + workload_.statement);
+        const std::string key = "\"Peak Buffered Bytes\":";
+        const std::size_t position = plan.find(key);
+        if (position == std::string::npos) throw std::runtime_error("the plan lacks " + key + "\n" + plan);
+        return std::stod(plan.substr(position + key.size()));
+    }
+
+    const support::Cluster& cluster_;
+    const BulkCase& workload_;
+    Connection session_;
+    Connection second_session_;
+};
+
+}  // namespace
+
+BulkResult measure(const support::Cluster& cluster, const BulkCase& workload, const Options& options) {
+    make_database(cluster, workload.setup);
+    BulkRunner runner(cluster, workload);
+    const std::vector<Way> ways = ways_to_time(workload, options);
+    BulkResult result{workload, runner.check_results(ways), {}, {}};
+    for (std::int64_t round = 0; round < options.pairs; ++round) {
+        for (const Way way : ways) runner.run(way, result.runs[way]);
+    }
+    if (!options.quick) result.resources = runner.measure_resources();
+    return result;
+}
+
+}  // namespace bench

@@ -1,0 +1,34 @@
+// The workloads, as data. Each runs in a database of its own and writes to a table named t.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+struct BulkCase {
+    std::string name;
+    double target = 0;            // The least acceptable stock time over pg_braid time.
+    std::string setup;            // Runs once.
+    std::string session_setup{};  // Runs in every session, for temporary tables.
+    std::string make_target;      // Runs before each write.
+    std::string statement;
+    std::string source;            // The table the statement ends on. Split sessions add a WHERE to take half of it.
+    bool compare_routing = false;  // Also time the other routings, and a single writer.
+};
+
+struct SmallCase {
+    std::string label;
+    std::string setup;
+    std::string statement;  // $1 is an id from 1 to small_case_ids.
+    bool prepared = false;
+};
+
+inline constexpr int small_case_ids = 9900;
+inline constexpr double small_case_target = 0.97;
+
+std::vector<BulkCase> bulk_cases(std::int64_t rows);
+std::vector<SmallCase> small_cases();
+
+}  // namespace bench

@@ -1,0 +1,69 @@
+// Times pg_braid against stock on a throwaway cluster. Run it with `make bench`.
+#include <iostream>
+#include <thread>
+
+#include "bench/database.hpp"
+#include "bench/report.hpp"
+
+namespace bench {
+namespace {
+
+void check_case_names(const Options& options) {
+    std::set<std::string> unknown = options.cases;
+    std::string known;
+    for (const BulkCase& workload : bulk_cases(options.rows)) {
+        unknown.erase(workload.name);
+        known += workload.name + ", ";
+    }
+    unknown.erase("small");
+    if (!unknown.empty()) throw std::invalid_argument("no case '" + *unknown.begin() + "' among " + known + "small");
+}
+
+// A case that fails is reported and left out, so that the others' minutes of measuring are not lost.
+bool attempt(const std::string& name, const std::function<void()>& measurement) {
+    std::cerr << "==> Measuring " << name << '\n';
+    try {
+        measurement();
+        return true;
+    } catch (const std::exception& error) {
+        std::cerr << "error: " << name << ": " << error.what() << '\n';
+        return false;
+    }
+}
+
+bool run(const Options& options) {
+    check_case_names(options);
+    const auto cluster = start_server(options);
+    const std::string version = cluster->connect().text("SHOW server_version");
+
+    bool ok = true;
+    std::vector<BulkResult> bulk;
+    std::vector<SmallResult> small;
+    for (const BulkCase& workload : bulk_cases(options.rows)) {
+        if (!options.selects(workload.name)) continue;
+        ok &= attempt(workload.name, [&] { bulk.push_back(measure(*cluster, workload, options)); });
+    }
+    if (options.selects("small")) {
+        for (const SmallCase& workload : small_cases()) {
+            ok &= attempt(workload.label, [&] { small.push_back(measure(*cluster, workload, options)); });
+        }
+    }
+
+    std::cout << "PostgreSQL " << version << ", " << std::thread::hardware_concurrency() << " cores, fsync "
+              << (options.fsync ? "on" : "off") << ", medians of " << options.pairs << " pairs after a warm-up"
+              << (options.pairs < 5 ? " (too few to publish)" : "") << ".\n";
+    print_report(bulk, small);
+    return ok;
+}
+
+}  // namespace
+}  // namespace bench
+
+int main() {
+    try {
+        return bench::run(bench::options_from_environment()) ? 0 : 1;
+    } catch (const std::exception& error) {
+        std::cerr << "error: " << error.what() << '\n';
+        return 1;
+    }
+}

@@ -1,0 +1,105 @@
+#include "bench/report.hpp"
+
+#include <iomanip>
+#include <iostream>
+#include <sstream>
+
+namespace bench {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+void print_table(const std::string& caption, const Cells& header, std::vector<Cells> rows) {
+    if (rows.empty()) return;
+    rows.insert(rows.begin(), {header, Cells(header.size(), "---")});
+    std::vector<int> widths(header.size());
+    for (const Cells& row : rows) {
+        for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], static_cast<int>(row[i].size()));
+    }
+    std::cout << '\n' << caption << "\n\n" << std::left;
+    for (const Cells& row : rows) {
+        for (std::size_t i = 0; i < row.size(); ++i) std::cout << "| " << std::setw(widths[i]) << row[i] << ' ';
+        std::cout << "|\n";
+    }
+}
+
+std::string fixed(double value, int decimals = 2) {
+    std::ostringstream text;
+    text << std::fixed << std::setprecision(decimals) << value;
+    return text.str();
+}
+
+std::string megabytes(double bytes) { return fixed(bytes / (1024 * 1024), 1); }
+
+std::string range(const Series& values, double from, double to) {
+    return fixed(quantile(values, from)) + "-" + fixed(quantile(values, to));
+}
+
+std::string verdict(double ratio, double target) { return fixed(target) + (ratio >= target ? " met" : " MISSED"); }
+
+Series speedups(const BulkResult& result, Way way) {
+    return ratios(result.runs.at(Way::stock).seconds, result.runs.at(way).seconds);
+}
+
+std::string speedup(const BulkResult& result, Way way) {
+    return result.runs.contains(way) ? fixed(median(speedups(result, way))) : "";
+}
+
+void print_speed(const std::vector<BulkResult>& results) {
+    std::vector<Cells> rows;
+    for (const BulkResult& result : results) {
+        const Series pairs = speedups(result, Way::braid);
+        rows.push_back({result.workload.name, std::to_string(result.rows),
+                        fixed(1000 * median(result.runs.at(Way::stock).seconds), 0),
+                        fixed(1000 * median(result.runs.at(Way::braid).seconds), 0), fixed(median(pairs)),
+                        range(pairs, 0, 1), verdict(median(pairs), result.workload.target), speedup(result, Way::split),
+                        speedup(result, Way::pinned), speedup(result, Way::round_robin),
+                        speedup(result, Way::one_writer)});
+    }
+    print_table("Bulk writes. Ratios are stock's time over the other's. Split is two stock sessions with half each.",
+                {"Case", "Rows", "Stock ms", "pg_braid ms", "Ratio", "Range", "Target", "Split", "pinned",
+                 "round_robin", "max_writers=1"},
+                rows);
+}
+
+void print_resources(const std::vector<BulkResult>& results) {
+    std::vector<Cells> rows;
+    for (const BulkResult& result : results) {
+        if (!result.resources) continue;
+        const auto against_stock = [&](Series Runs::*bytes) {
+            return fixed(median(ratios(result.runs.at(Way::braid).*bytes, result.runs.at(Way::stock).*bytes)));
+        };
+        const Resources& used = *result.resources;
+        rows.push_back({result.workload.name, against_stock(&Runs::wal_bytes), against_stock(&Runs::table_bytes),
+                        against_stock(&Runs::total_bytes), megabytes(used.peak_buffered_bytes),
+                        megabytes(used.braid_private_bytes), megabytes(used.stock_private_bytes),
+                        fixed(100 * used.serial_share, 1) + "%"});
+    }
+    print_table(
+        "Resources. WAL and sizes are pg_braid's over stock's (target: at most 1.10). Buffered is EXPLAIN's Peak\n"
+        "Buffered Bytes. Private is the peak sum of RssAnon over the statement's processes. Serial share is the\n"
+        "leader's CPU time while no worker is alive, over all CPU time (target: at most 5% with a partial source).",
+        {"Case", "WAL", "Table", "With indexes", "Buffered MB", "Private MB", "Stock private MB", "Serial share"},
+        rows);
+}
+
+void print_small(const std::vector<SmallResult>& results) {
+    std::vector<Cells> rows;
+    for (const SmallResult& result : results) {
+        const Series pairs = ratios(result.stock, result.braid);
+        rows.push_back({result.label, fixed(1e6 * median(result.stock), 1), fixed(1e6 * median(result.braid), 1),
+                        fixed(median(pairs), 3), range(pairs, 0.25, 0.75), verdict(median(pairs), small_case_target)});
+    }
+    print_table("Small statements, in short bursts taken in turn.",
+                {"Statement", "Stock us", "pg_braid us", "Ratio", "Quartiles", "Target"}, rows);
+}
+
+}  // namespace
+
+void print_report(const std::vector<BulkResult>& bulk, const std::vector<SmallResult>& small) {
+    print_speed(bulk);
+    print_resources(bulk);
+    print_small(small);
+}
+
+}  // namespace bench

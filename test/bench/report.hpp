@@ -1,0 +1,13 @@
+// Prints results as Markdown tables.
+#pragma once
+
+#include <vector>
+
+#include "bench/bulk.hpp"
+#include "bench/small.hpp"
+
+namespace bench {
+
+void print_report(const std::vector<BulkResult>& bulk, const std::vector<SmallResult>& small);
+
+}  // namespace bench
