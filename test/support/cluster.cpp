@@ -1,9 +1,9 @@
 #include "support/cluster.hpp"
 
+#include <sys/wait.h>
 #include <csignal>
 #include <fstream>
 #include <stdexcept>
-#include <sys/wait.h>
 #include <utility>
 
 namespace support {
@@ -30,8 +30,7 @@ struct PristineData {
 std::string quoted_setting(const std::string& value) {
     std::string quoted = "'";
     for (const char character : value) {
-        if (character == '\'' || character == '\\')
-            quoted += '\\';
+        if (character == '\'' || character == '\\') quoted += '\\';
         quoted += character;
     }
     return quoted + "'";
@@ -53,9 +52,7 @@ Cluster::Cluster(StandbyOf source) : settings_(source.primary.settings_) {
     start();
 }
 
-Cluster::~Cluster() {
-    stop_immediately();
-}
+Cluster::~Cluster() { stop_immediately(); }
 
 Connection Cluster::connect(const std::string& database, const std::string& user) const {
     return Connection(conninfo(database, user));
@@ -82,18 +79,13 @@ void Cluster::start() {
     }
 }
 
-void Cluster::stop() {
-    stop_with(SIGINT);
-}
+void Cluster::stop() { stop_with(SIGINT); }
 
-void Cluster::stop_immediately() {
-    stop_with(SIGQUIT);
-}
+void Cluster::stop_immediately() { stop_with(SIGQUIT); }
 
 void Cluster::restart(const Settings& changes) {
     stop();
-    for (const auto& [name, value] : changes)
-        settings_[name] = value;
+    for (const auto& [name, value] : changes) settings_[name] = value;
     start();
 }
 
@@ -101,9 +93,7 @@ std::unique_ptr<Cluster> Cluster::make_standby() const {
     return std::unique_ptr<Cluster>(new Cluster(StandbyOf{*this}));
 }
 
-std::string Cluster::log() const {
-    return read_file(log_file());
-}
+std::string Cluster::log() const { return read_file(log_file()); }
 
 std::string Cluster::take_new_log() {
     std::string text = read_file(log_file(), log_taken_);
@@ -118,13 +108,11 @@ void Cluster::write_settings() const {
     all["unix_socket_directories"] = directory_.path();
 
     std::ofstream file(data_directory() / settings_file);
-    for (const auto& [name, value] : all)
-        file << name << " = " << quoted_setting(value) << '\n';
+    for (const auto& [name, value] : all) file << name << " = " << quoted_setting(value) << '\n';
 }
 
 void Cluster::stop_with(int signal) {
-    if (postmaster_ == 0)
-        return;
+    if (postmaster_ == 0) return;
     kill(postmaster_, signal);
     reap(std::exchange(postmaster_, 0));
 }

@@ -19,8 +19,7 @@ Outcome outcome_of(PGresult* result) {
     outcome.tag = PQcmdStatus(result);
     for (int row = 0; row < PQntuples(result); ++row) {
         Row& values = outcome.rows.emplace_back();
-        for (int field = 0; field < PQnfields(result); ++field)
-            values.emplace_back(PQgetvalue(result, row, field));
+        for (int field = 0; field < PQnfields(result); ++field) values.emplace_back(PQgetvalue(result, row, field));
     }
     return outcome;
 }
@@ -40,9 +39,7 @@ Connection::Connection(const std::string& conninfo) : handle_(PQconnectdb(connin
     PQsetNoticeProcessor(handle(), keep_notice, notices_.get());
 }
 
-Outcome Connection::exec(const std::string& sql) {
-    return successful(try_exec(sql));
-}
+Outcome Connection::exec(const std::string& sql) { return successful(try_exec(sql)); }
 
 Outcome Connection::try_exec(const std::string& sql) {
     send(sql);
@@ -58,23 +55,17 @@ std::string Connection::text(const std::string& sql) {
 
 std::int64_t Connection::integer(const std::string& sql) {
     const std::string value = text(sql);
-    if (value.empty())
-        throw std::runtime_error("expected a number, got NULL in: " + sql);
+    if (value.empty()) throw std::runtime_error("expected a number, got NULL in: " + sql);
     return std::stoll(value);
 }
 
-double Connection::real(const std::string& sql) {
-    return std::stod(text(sql));
-}
+double Connection::real(const std::string& sql) { return std::stod(text(sql)); }
 
-bool Connection::boolean(const std::string& sql) {
-    return text(sql) == "t";
-}
+bool Connection::boolean(const std::string& sql) { return text(sql) == "t"; }
 
 std::vector<std::string> Connection::column(const std::string& sql) {
     std::vector<std::string> values;
-    for (Row& row : exec(sql).rows)
-        values.push_back(std::move(row.at(0)));
+    for (Row& row : exec(sql).rows) values.push_back(std::move(row.at(0)));
     return values;
 }
 
@@ -89,20 +80,15 @@ Outcome Connection::exec_prepared(const std::string& name, const std::vector<std
 
 Outcome Connection::try_exec_prepared(const std::string& name, const std::vector<std::string>& parameters) {
     std::vector<const char*> values;
-    for (const std::string& parameter : parameters)
-        values.push_back(parameter.c_str());
+    for (const std::string& parameter : parameters) values.push_back(parameter.c_str());
     const int count = static_cast<int>(values.size());
     check_sent(PQsendQueryPrepared(handle(), name.c_str(), count, values.data(), nullptr, nullptr, 0), name);
     return wait();
 }
 
-void Connection::send(const std::string& sql) {
-    check_sent(PQsendQuery(handle(), sql.c_str()), sql);
-}
+void Connection::send(const std::string& sql) { check_sent(PQsendQuery(handle(), sql.c_str()), sql); }
 
-bool Connection::busy() {
-    return PQconsumeInput(handle()) != 0 && PQisBusy(handle()) != 0;
-}
+bool Connection::busy() { return PQconsumeInput(handle()) != 0 && PQisBusy(handle()) != 0; }
 
 Outcome Connection::wait() {
     const auto give_up = std::chrono::steady_clock::now() + deadline_;
@@ -110,11 +96,9 @@ Outcome Connection::wait() {
     for (;;) {
         await_result(give_up);
         const Result result(PQgetResult(handle()), PQclear);
-        if (!result)
-            return outcome;
+        if (!result) return outcome;
         // After a FATAL error libpq adds one of its own about the closed socket. The first tells more.
-        if (outcome.ok())
-            outcome = outcome_of(result.get());
+        if (outcome.ok()) outcome = outcome_of(result.get());
     }
 }
 
@@ -125,30 +109,24 @@ void Connection::cancel() {
         throw std::runtime_error(std::string("could not cancel: ") + error);
 }
 
-std::vector<std::string> Connection::take_notices() {
-    return std::exchange(*notices_, {});
-}
+std::vector<std::string> Connection::take_notices() { return std::exchange(*notices_, {}); }
 
 void Connection::check_sent(int sent, const std::string& sql) {
-    if (sent == 0)
-        throw std::runtime_error(PQerrorMessage(handle()) + ("in: " + sql));
+    if (sent == 0) throw std::runtime_error(PQerrorMessage(handle()) + ("in: " + sql));
     last_sql_ = sql;
 }
 
 void Connection::await_result(std::chrono::steady_clock::time_point give_up) {
     constexpr int poll_milliseconds = 100;
     while (PQisBusy(handle()) != 0) {
-        if (std::chrono::steady_clock::now() > give_up)
-            throw std::runtime_error("gave up waiting for: " + last_sql_);
+        if (std::chrono::steady_clock::now() > give_up) throw std::runtime_error("gave up waiting for: " + last_sql_);
         pollfd socket{.fd = PQsocket(handle()), .events = POLLIN, .revents = 0};
-        if (poll(&socket, 1, poll_milliseconds) > 0 && PQconsumeInput(handle()) == 0)
-            return;
+        if (poll(&socket, 1, poll_milliseconds) > 0 && PQconsumeInput(handle()) == 0) return;
     }
 }
 
 Outcome Connection::successful(Outcome outcome) const {
-    if (!outcome.ok())
-        throw SqlError(outcome, last_sql_);
+    if (!outcome.ok()) throw SqlError(outcome, last_sql_);
     return outcome;
 }
 

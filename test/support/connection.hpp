@@ -3,9 +3,9 @@
 
 #include "support/process.hpp"
 
+#include <libpq-fe.h>
 #include <chrono>
 #include <cstdint>
-#include <libpq-fe.h>
 #include <memory>
 #include <stdexcept>
 #include <string>

@@ -1,11 +1,11 @@
 // Running the server's programs and waiting for things to happen.
 #pragma once
 
+#include <sys/types.h>
 #include <chrono>
 #include <filesystem>
 #include <functional>
 #include <string>
-#include <sys/types.h>
 #include <vector>
 
 namespace support {
