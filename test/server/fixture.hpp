@@ -1,0 +1,54 @@
+// The server, database and session that every test starts with.
+#pragma once
+
+#include "support/cluster.hpp"
+#include "text.hpp"
+
+#include <boost/test/unit_test.hpp>
+#include <functional>
+#include <memory>
+#include <string>
+
+using support::Connection;
+using support::Outcome;
+using support::Settings;
+using support::wait_until;
+
+// A new database with pg_braid and amcheck in it. The destructor fails the test if the server logged a crash, a
+// failed assertion or a leak.
+class Server {
+public:
+    // Uses the cluster that tests share, which they must leave as they found it.
+    Server();
+    // Starts a cluster for this test alone.
+    explicit Server(const Settings& settings, std::function<void()> before_exec = {});
+    ~Server();
+
+    // A session on default settings.
+    Connection connect(const std::string& user = "postgres") const;
+    // A session that hands even a small load to three workers.
+    Connection connect_forced(const std::string& user = "postgres") const;
+
+    // Goes through crash recovery and reconnects `db`.
+    void crash_and_recover();
+
+    static constexpr const char* database = "test";
+    const std::shared_ptr<support::Cluster> cluster;
+    // Starts out as from connect_forced().
+    Connection db;
+
+private:
+    Connection create_database() const;
+};
+
+// Puts the session back on default settings, where the leader writes too and size decides the plan.
+void stop_forcing(Connection& db);
+
+// Runs `work` with the session on the stock path, and returns its result.
+template <typename Work>
+auto on_stock(Connection& db, Work work) {
+    db.exec("SET braid.enable_write = off");
+    auto result = work();
+    db.exec("RESET braid.enable_write");
+    return result;
+}
