@@ -45,10 +45,11 @@ void check_index_finds_every_row(Connection& db, const std::string& leaf, const 
         "SELECT count(*), sum(id) FROM (SELECT DISTINCT {} AS bucket FROM {}) buckets, "
         "LATERAL (SELECT id FROM {} WHERE ({}) {} OFFSET 0) found",
         kind.bucket, leaf, leaf, kind.key, kind.search);
-    db.exec("SET enable_seqscan = off");
+    // The planner would rather read the whole of some covering btree than search the index under test.
+    db.exec("SET enable_indexonlyscan = off; SET enable_seqscan = off");
     const std::string plan = result_text(db.exec("EXPLAIN (COSTS OFF) " + by_index));
     const std::string found = result_text(db.exec(by_index));
-    db.exec("RESET enable_seqscan; SET enable_indexonlyscan = off");
+    db.exec("RESET enable_seqscan");
     const std::string stored = result_text(db.exec("SELECT count(*), sum(id) FROM " + leaf));
     db.exec("RESET enable_indexonlyscan");
 

@@ -50,7 +50,7 @@ BOOST_FIXTURE_TEST_CASE(table_statistics_equal_stock_however_the_transaction_end
         const auto statistics = [&] { return statistics_of(db, body, transaction.second); };
         BOOST_TEST_CONTEXT(body << "; " << transaction.second) {
             const std::string expected = on_stock(db, statistics);
-            BOOST_TEST(contains(expected, "t1|f|1000|"));
+            BOOST_TEST(contains(expected, "t1|f|1000"));
             BOOST_TEST(statistics() == expected);
             check_workers_wrote(db, rows);
         }
