@@ -1,0 +1,106 @@
+#pragma once
+
+// Every difference between the supported server versions.
+
+#include "braid/pg/server.hpp"
+
+namespace braid::pg {
+
+// From 16 on, only BRIN skips the extension lock on a relation that this process created.
+constexpr bool kOnlyBrinSkipsExtensionLock = PG_VERSION_NUM >= 160000;
+
+inline auto as_walker(bool (*walker)(Node*, void*)) {
+#if PG_VERSION_NUM >= 160000
+    return walker;
+#else
+    return reinterpret_cast<bool (*)()>(reinterpret_cast<void (*)()>(walker));
+#endif
+}
+
+inline bool is_json_query([[maybe_unused]] const Node* node) {
+#if PG_VERSION_NUM >= 170000
+    return IsA(node, JsonExpr);
+#else
+    return false;
+#endif
+}
+
+inline bool is_varlena_column(TupleDesc descriptor, int index) {
+#if PG_VERSION_NUM >= 180000
+    return TupleDescCompactAttr(descriptor, index)->attlen == -1;
+#else
+    return TupleDescAttr(descriptor, index)->attlen == -1;
+#endif
+}
+
+inline MinimalTuple minimal_tuple_from(HeapTuple tuple) {
+#if PG_VERSION_NUM >= 180000
+    return minimal_tuple_from_heap_tuple(tuple, 0);
+#else
+    return minimal_tuple_from_heap_tuple(tuple);
+#endif
+}
+
+// Gives `to` what error reports and workers need to know about the statement's tables and privileges.
+inline void share_range_table(EState* to, const EState* from) {
+    to->es_range_table = from->es_range_table;
+    to->es_range_table_size = from->es_range_table_size;
+#if PG_VERSION_NUM >= 160000
+    to->es_rteperminfos = from->es_rteperminfos;
+#endif
+}
+
+// Null when the leaf has the root's layout. The server's error reports read the map from the same field.
+inline TupleConversionMap* init_root_to_leaf_map(ResultRelInfo* leaf, [[maybe_unused]] EState* estate) {
+#if PG_VERSION_NUM >= 160000
+    return ExecGetRootToChildMap(leaf, estate);
+#else
+    leaf->ri_RootToPartitionMap = convert_tuples_by_name(RelationGetDescr(leaf->ri_RootResultRelInfo->ri_RelationDesc),
+                                                         RelationGetDescr(leaf->ri_RelationDesc));
+    return leaf->ri_RootToPartitionMap;
+#endif
+}
+
+inline AttrMap* attribute_map_if_needed(TupleDesc from, TupleDesc to) {
+#if PG_VERSION_NUM >= 160000
+    return build_attrmap_by_name_if_req(from, to, false);
+#else
+    return build_attrmap_by_name_if_req(from, to);
+#endif
+}
+
+// Returns the indexes whose constraint must be checked again later.
+inline List* insert_index_entries(ResultRelInfo* table, TupleTableSlot* slot, EState* estate) {
+#if PG_VERSION_NUM >= 160000
+    return ExecInsertIndexTuples(table, slot, estate, false, false, nullptr, NIL, false);
+#else
+    return ExecInsertIndexTuples(table, slot, estate, false, false, nullptr, NIL);
+#endif
+}
+
+// The transaction's own record, as opposed to this process's cached view of it.
+inline bool transaction_skips_wal_for(Relation relation) {
+#if PG_VERSION_NUM >= 160000
+    return RelFileLocatorSkippingWAL(relation->rd_locator);
+#else
+    return RelFileNodeSkippingWAL(relation->rd_node);
+#endif
+}
+
+// Lets the next extension add up to `pages` at once, whatever the batch needs.
+inline void limit_extension([[maybe_unused]] BulkInsertStateData* state, [[maybe_unused]] uint32 pages) {
+#if PG_VERSION_NUM >= 160000
+    state->already_extended_by = pages;
+#endif
+}
+
+inline BulkInsertStateData bulk_state_without_ring() {
+    BulkInsertStateData state{};
+#if PG_VERSION_NUM >= 160000
+    state.next_free = InvalidBlockNumber;
+    state.last_free = InvalidBlockNumber;
+#endif
+    return state;
+}
+
+}  // namespace braid::pg

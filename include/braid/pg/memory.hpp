@@ -1,0 +1,51 @@
+#pragma once
+
+#include "braid/pg/server.hpp"
+
+namespace braid::pg {
+
+// Objects live in the current memory context and are never destroyed: an error jumps over destructors.
+template <typename T, typename... Args>
+T* make(Args&&... args) {
+    static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= MAXIMUM_ALIGNOF);
+    return new (palloc(sizeof(T))) T(std::forward<Args>(args)...);
+}
+
+// Zero-filled.
+template <typename T>
+std::span<T> make_array(size_t count) {
+    static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= MAXIMUM_ALIGNOF);
+    return {static_cast<T*>(palloc0(count * sizeof(T))), count};  // NOLINT(bugprone-sizeof-expression)
+}
+
+template <typename T>
+T* copy_node(const T* node) {
+    return static_cast<T*>(copyObjectImpl(node));
+}
+
+// Runs `body` with `context` current. An error leaves the switch for transaction abort to undo.
+template <typename Body>
+auto in_context(MemoryContext context, Body body) {
+    MemoryContext previous = MemoryContextSwitchTo(context);
+    if constexpr (std::is_void_v<decltype(body())>) {
+        body();
+        MemoryContextSwitchTo(previous);
+    } else {
+        auto result = body();
+        MemoryContextSwitchTo(previous);
+        return result;
+    }
+}
+
+// Saves the call on a path that runs for every row.
+inline void reset_if_used(MemoryContext context) {
+    if (!context->isReset) {
+        MemoryContextReset(context);
+    }
+}
+
+// Creates a shared memory segment under the current resource owner, or returns null and sets `failure` to the
+// server's message. Not for use in parallel mode.
+dsm_segment* try_create_segment(size_t size, const char** failure);
+
+}  // namespace braid::pg

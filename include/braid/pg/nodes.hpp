@@ -1,0 +1,85 @@
+#pragma once
+
+#include "braid/pg/compat.hpp"
+
+namespace braid::pg {
+
+// The members of a List for a range-based loop, which must not change the list: each<Plan*>(plans), each<Oid>(oids).
+template <typename T>
+class each {
+public:
+    struct Iterator {
+        const ListCell* cell;
+
+        T operator*() const {
+            if constexpr (std::is_pointer_v<T>) {
+                return static_cast<T>(cell->ptr_value);
+            } else if constexpr (std::is_same_v<T, Oid>) {
+                return cell->oid_value;
+            } else {
+                return cell->int_value;
+            }
+        }
+        void operator++() { ++cell; }
+        bool operator==(const Iterator&) const = default;
+    };
+
+    explicit each(const List* list) : list_(list) {}
+    [[nodiscard]] Iterator begin() const { return {list_ == NIL ? nullptr : list_->elements}; }
+    [[nodiscard]] Iterator end() const { return {list_ == NIL ? nullptr : list_->elements + list_->length}; }
+
+private:
+    const List* list_;
+};
+
+inline Node* as_node(const void* node) { return static_cast<Node*>(const_cast<void*>(node)); }
+
+inline List* list_of(std::initializer_list<const void*> members) {
+    List* list = NIL;
+    for (const void* member : members) {
+        list = lappend(list, const_cast<void*>(member));
+    }
+    return list;
+}
+
+// Calls `visit` on every node of an expression or query, sub-queries included, parents first. Where it returns
+// false, the node's children are skipped.
+template <typename Visit>
+void visit_nodes(Node* root, Visit visit) {
+    struct Walker {
+        static bool walk(Node* node, void* context) {
+            if (node == nullptr || !(*static_cast<Visit*>(context))(node)) {
+                return false;
+            }
+            return IsA(node, Query) ? query_tree_walker(castNode(Query, node), as_walker(walk), context, 0)
+                                    : expression_tree_walker(node, as_walker(walk), context);
+        }
+    };
+    Walker::walk(root, &visit);
+}
+
+// The places that hold a plan's children, so that a caller can also replace them.
+List* child_places(Plan* plan);
+
+// Calls `visit(Plan**)` on every node of a finished statement, sub-plans included, children first.
+template <typename Visit>
+void visit_plans(Plan** place, Visit& visit) {
+    if (*place == nullptr) {
+        return;
+    }
+    check_stack_depth();
+    for (Plan** child : each<Plan**>(child_places(*place))) {
+        visit_plans(child, visit);
+    }
+    visit(place);
+}
+
+template <typename Visit>
+void visit_plans(PlannedStmt* statement, Visit visit) {
+    visit_plans(&statement->planTree, visit);
+    for (int i = 0; i < list_length(statement->subplans); ++i) {
+        visit_plans(reinterpret_cast<Plan**>(&list_nth_cell(statement->subplans, i)->ptr_value), visit);
+    }
+}
+
+}  // namespace braid::pg

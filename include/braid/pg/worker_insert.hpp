@@ -1,0 +1,11 @@
+#pragma once
+
+#include "braid/pg/server.hpp"
+
+namespace braid::pg {
+
+// table_multi_insert(), allowed in a parallel worker too. The caller has opened every relation that the call will
+// touch, TOAST tables of the target and of out-of-line values included. docs/safety.md has the argument.
+void multi_insert(Relation table, TupleTableSlot** slots, int count, CommandId command, BulkInsertState state);
+
+}  // namespace braid::pg

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+
+#include "braid/policy/dispatcher.hpp"
+
+namespace braid::settings {
+
+enum class OnFallback : int { Silent, Notice, Error };
+
+extern bool enable_write;
+extern bool force;
+
+// Processes that may write, the leader included.
+int writers();
+size_t write_mem_bytes();
+policy::Routing write_routing();
+OnFallback on_fallback();
+
+void define();
+
+}  // namespace braid::settings

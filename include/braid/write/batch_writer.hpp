@@ -1,0 +1,44 @@
+#pragma once
+
+#include "braid/write/open_leaves.hpp"
+
+namespace braid::write {
+
+// Does for a batch what the server's INSERT does for each row after routing it: converts, computes generated
+// columns, checks constraints, inserts, and updates the indexes.
+class BatchWriter {
+public:
+    BatchWriter(SharedLoad* load, OpenLeaves* leaves, ResultRelInfo* target, EState* estate);
+
+    // The rows are in the target's layout. They are inserted where they lie, which overwrites their headers.
+    void write(OpenLeaf* leaf, buffer::Segment* batch);
+    void close();
+
+private:
+    // Just enough of a slot to carry a finished tuple into table_multi_insert() without a copy.
+    struct Carrier {
+        TupleTableSlot slot;
+        HeapTupleData tuple;
+    };
+
+    static const TupleTableSlotOps kCarrierOps;
+
+    void check_row(OpenLeaf* leaf, HeapTuple row);
+    void flush(OpenLeaf* leaf);
+    void insert_into_heap(OpenLeaf* leaf);
+    List* open_toast_sources(OpenLeaf* leaf);
+    void insert_into_indexes(OpenLeaf* leaf);
+
+    SharedLoad* load_;
+    OpenLeaves* leaves_;
+    EState* estate_;
+    MemoryContext scratch_;  // reset after each flush
+    TupleTableSlot* target_slot_;
+    std::span<Carrier> carriers_;
+    std::span<TupleTableSlot*> carrier_slots_;
+    size_t rows_ = 0;
+    size_t bytes_ = 0;
+    bool may_toast_ = false;
+};
+
+}  // namespace braid::write

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "braid/write/blockers.hpp"
+
+namespace braid::write {
+
+// The objects whose code an expression can run. A plan stores these OIDs rather than a verdict, which could go stale.
+struct CodeUses {
+    List* functions = NIL;
+    List* types = NIL;  // of values that it builds, which runs the constraints of any domain within
+    List* sequences = NIL;
+
+    // `except` is a subtree to leave out.
+    void collect(Node* expression, const Node* except = nullptr);
+};
+
+enum class RunsIn : uint8_t { Leader, AnyWriter };
+
+// Judges whether code may run while a load keeps the transaction in parallel mode. Each object is judged once.
+class CodeJudge {
+public:
+    explicit CodeJudge(Blockers* blockers) : blockers_(blockers) {}
+
+    // The object that uses the code, to name in a reason. The default is the statement itself.
+    struct User {
+        Oid catalog;
+        Oid object;
+    };
+
+    void check(const CodeUses& uses, RunsIn place, User user = {});
+    void check_expression(Node* expression, RunsIn place, User user);
+    void check_operator_class(Oid operator_class, User user);
+    void check_type(Oid type);
+
+private:
+    void check_function(Oid function, RunsIn place, User user);
+    void check_function_body(HeapTuple row, RunsIn place, User user);
+    void check_aggregate(Oid aggregate, RunsIn place);
+    void block(Oid function, User user, const char* problem, const char* hint);
+
+    Blockers* blockers_;
+    std::array<List*, 2> functions_judged_{};  // by RunsIn
+    List* others_judged_ = NIL;
+};
+
+}  // namespace braid::write

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "braid/write/report.hpp"
+
+namespace braid::write {
+
+// A source plan of which every writer runs a share.
+struct PartialSource {
+    PlanState* plan;
+    Bitmapset* init_params;  // the results of initplans, which workers are sent
+};
+
+// The worker processes of one load. A running parallel context cannot grow, so each wave has its own.
+class Crew {
+public:
+    Crew(dsm_segment* segment, EState* statement) : segment_(segment), statement_(statement) {}
+
+    // Returns how many the server granted. With a source, there is only one wave.
+    int launch(int workers, const PartialSource* source);
+    // Raises an error if a launched worker never starts.
+    void wait_until_attached();
+    // Waits for every worker to end, and takes over their WAL positions and resource usage.
+    void finish(Report* report);
+
+    static void register_worker_node();
+
+private:
+    dsm_segment* segment_;
+    EState* statement_;
+    List* waves_ = NIL;
+};
+
+}  // namespace braid::write

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "braid/write/leaf_locks.hpp"
+
+namespace braid::write {
+
+struct OpenLeaf {
+    LaneId lane;
+    MemoryContext memory;
+    ResultRelInfo info;
+    TupleTableSlot* slot;
+    TupleConversionMap* from_target;  // null when the layout is the target's
+    bool check_bounds;
+    bool toast_is_ready;
+    OpenToast toast;
+    BulkInsertStateData bulk_state;
+    uint64 bytes_written;
+
+    [[nodiscard]] Relation table() const { return info.ri_RelationDesc; }
+};
+
+// The leaves that one process has open. Their number is capped, because each takes entries in the server's lock table.
+class OpenLeaves {
+public:
+    OpenLeaves(SharedLoad* load, LeafLocks* locks, ResultRelInfo* target, EState* estate);
+
+    // Null when the leaf has changed since the survey and is no longer fit for writers.
+    OpenLeaf* get(LaneId lane);
+    void prepare_toast(OpenLeaf* leaf);
+    void close_all();
+
+private:
+    OpenLeaf* open(LaneId lane);
+    void close(OpenLeaf* leaf);
+
+    SharedLoad* load_;
+    LeafLocks* locks_;
+    ResultRelInfo* target_;
+    EState* estate_;
+    MemoryContext memory_;
+    std::span<OpenLeaf*> by_lane_;
+    std::span<LaneId> in_order_of_opening_;  // a ring
+    size_t opened_ = 0;
+};
+
+// Runs `body` so that what the executor prepares on first use goes into the leaf's memory, and is freed with it.
+template <typename Body>
+void in_leaf_memory(const OpenLeaf* leaf, EState* estate, Body body) {
+    MemoryContext statement_memory = std::exchange(estate->es_query_cxt, leaf->memory);
+    body();
+    estate->es_query_cxt = statement_memory;
+}
+
+}  // namespace braid::write

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "braid/pg/server.hpp"
+#include "braid/policy/dispatcher.hpp"
+
+namespace braid::write {
+
+struct PartitionReport {
+    Oid oid;
+    uint64 rows;
+    policy::WriterSet writers;
+};
+
+// Sorts in place and adds up the entries for each partition. Returns the part that remains.
+std::span<PartitionReport> merge_by_partition(std::span<PartitionReport> reports);
+
+// What a load did, for EXPLAIN ANALYZE and braid.last_write().
+struct Report {
+    List* fallback_reasons = NIL;
+    std::span<PartitionReport> partitions;  // those that got rows, in OID order
+    int writers_launched = 1;
+    std::array<uint64, policy::kMaxWriters> rows_per_writer{};
+    uint64 rebalances = 0;
+    uint64 waits = 0;
+    uint64 peak_buffered_bytes = 0;
+    BufferUsage worker_buffers{};
+    WalUsage worker_wal{};
+
+    [[nodiscard]] uint64 worker_rows() const;
+    void merge_partitions(std::span<const PartitionReport> more);
+};
+
+// Keeps a copy for braid.last_write(), unless a trigger ran the statement. A stock plan has no report.
+void remember_last_write(uint64 rows, const Report* report);
+
+}  // namespace braid::write

@@ -1,0 +1,123 @@
+#pragma once
+
+#include "braid/buffer/destination_buffers.hpp"
+#include "braid/write/target_survey.hpp"
+#include "braid/write/wal_gate.hpp"
+
+namespace braid::write {
+
+using policy::LaneId;
+using policy::WriterId;
+
+// What the leader fixes before the first row.
+struct LoadSpec {
+    Oid target;
+    Index target_index;  // in the range table
+    CommandId command;
+    int writers;
+    // Nobody starts before all launched workers have joined, so that each can be given lanes.
+    bool start_together;
+    policy::Routing routing;
+    policy::LeaderRole leader_role;
+    size_t queue_bytes;
+    size_t bytes_per_producer;
+    uint32 batch_weight;
+    uint32 largest_buffered_row;
+    int progress_slot;
+};
+
+struct SharedLeaf {
+    LeafFacts facts;
+    pg_atomic_uint32 locks_wanted;
+    pg_atomic_uint32 locks_held;
+    // Workers' table statistics, which the leader must count so that they follow its transaction.
+    pg_atomic_uint64 heap_inserts;
+    pg_atomic_uint64 toast_inserts;
+};
+
+// Each writer fills in its own, and the leader reads them after the workers have gone.
+struct WriterTotals {
+    uint64 rows_produced;
+    uint64 rows_set_aside;
+    uint64 waits;
+    uint64 peak_private_bytes;
+};
+
+// The start of a load's shared memory segment. The arrays and the queue memory follow it.
+class SharedLoad {
+public:
+    static size_t size_for(const LoadSpec& spec, size_t leaves);
+    static SharedLoad* create(dsm_segment* segment, const LoadSpec& spec, std::span<const LeafFacts> leaves);
+    static SharedLoad* in(dsm_segment* segment) { return static_cast<SharedLoad*>(dsm_segment_address(segment)); }
+
+    // Runs `use(Dispatcher&)` under the load's lock, then wakes whoever it asks for. `use` must not fail or wait.
+    template <typename Use>
+    auto dispatch(Use use) {
+        LWLockAcquire(&lock_, LW_EXCLUSIVE);
+        if constexpr (std::is_void_v<decltype(use(dispatcher()))>) {
+            use(dispatcher());
+            unlock_and_wake();
+        } else {
+            auto result = use(dispatcher());
+            unlock_and_wake();
+            return result;
+        }
+    }
+
+    // Within dispatch():
+    void register_process(WriterId writer) {
+        process_numbers_[writer] = static_cast<int>(MyProc - ProcGlobal->allProcs);
+    }
+    std::optional<policy::BatchId> allocate(const policy::Batch& batch);
+    void free(const policy::Batch& batch);
+
+    static uint32 queue_bytes_for(size_t flat_size) { return TYPEALIGN(FPM_PAGE_SIZE, flat_size); }
+    buffer::Segment* queued(const policy::Batch& batch) {
+        return at<buffer::Segment>(layout_.queue + static_cast<size_t>(batch.id) * FPM_PAGE_SIZE);
+    }
+    void wake(WriterId writer) { SetLatch(&ProcGlobal->allProcs[process_numbers_[writer]].procLatch); }
+
+    std::span<SharedLeaf> leaves() { return {at<SharedLeaf>(layout_.leaves), leaf_count_}; }
+    std::optional<LaneId> lane_of(Oid leaf);
+    LaneId* lock_requests() { return at<LaneId>(layout_.lock_requests); }
+    SharedTuplestore* strays() { return at<SharedTuplestore>(layout_.strays); }
+    // Without the lock, only for reading after the workers have gone.
+    policy::Dispatcher& dispatcher() { return *at<policy::Dispatcher>(layout_.dispatcher); }
+
+    LoadSpec spec;
+    std::array<WriterTotals, policy::kMaxWriters> totals{};
+    int writers_expected = policy::kMaxWriters;  // under the lock
+    pg_atomic_uint32 lock_request_count{};       // changes under the lock
+    ConditionVariable locks_granted{};
+    WalGate wal_gate;
+    SharedFileSet files{};
+
+private:
+    struct Layout {
+        size_t dispatcher;
+        size_t leaves;
+        size_t lock_requests;
+        size_t strays;
+        size_t queue;
+        size_t end;
+    };
+
+    SharedLoad(const LoadSpec& load_spec, size_t leaves);
+    static Layout layout_for(const LoadSpec& spec, size_t leaves);
+    void unlock_and_wake();
+
+    template <typename T>
+    T* at(size_t offset) {
+        return reinterpret_cast<T*>(reinterpret_cast<char*>(this) + offset);
+    }
+
+    Layout layout_;
+    size_t leaf_count_;
+    LWLock lock_{};
+    FreePageManager free_pages_{};
+    std::array<int, policy::kMaxWriters> process_numbers_{};
+};
+
+static_assert(std::is_trivially_copyable_v<SharedLoad> && std::is_trivially_copyable_v<SharedLeaf>);
+
+}  // namespace braid::write

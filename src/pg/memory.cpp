@@ -1,0 +1,53 @@
+#include "braid/pg/memory.hpp"
+
+namespace braid::pg {
+namespace {
+
+// Starting workers takes further small segments, and a failure there could no longer be turned into a fallback.
+constexpr size_t kHeadroom = 1024 * 1024;
+
+bool is_lack_of_resources(int sqlstate) {
+    return ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_INSUFFICIENT_RESOURCES ||
+           ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_SYSTEM_ERROR;
+}
+
+}  // namespace
+
+dsm_segment* try_create_segment(size_t size, const char** failure) {
+    MemoryContext context = CurrentMemoryContext;
+    ResourceOwner owner = CurrentResourceOwner;
+    dsm_segment* volatile segment = nullptr;
+    ErrorData* volatile error = nullptr;
+
+    // The server reports a full /dev/shm as an error, and only a subtransaction may swallow one. It is rolled back
+    // on success too, because committing it would advance the command counter in mid-statement.
+    BeginInternalSubTransaction(nullptr);
+    PG_TRY();
+    {
+        dsm_create(kHeadroom, 0);
+        segment = dsm_create(size, 0);
+        dsm_pin_mapping(segment);
+    }
+    PG_CATCH();
+    {
+        MemoryContextSwitchTo(context);
+        error = CopyErrorData();
+        FlushErrorState();
+    }
+    PG_END_TRY();
+    RollbackAndReleaseCurrentSubTransaction();
+    MemoryContextSwitchTo(context);
+    CurrentResourceOwner = owner;
+
+    if (error == nullptr) {
+        dsm_unpin_mapping(segment);
+        return segment;
+    }
+    if (!is_lack_of_resources(error->sqlerrcode)) {
+        ReThrowError(error);
+    }
+    *failure = error->message;
+    return nullptr;
+}
+
+}  // namespace braid::pg

@@ -1,0 +1,44 @@
+// The server refuses inserts where ParallelWorkerNumber is set. This file hides that number for the length of one
+// table insert. Other guards read it too, so nothing else may run meanwhile, and every way out restores it.
+
+#include "braid/pg/worker_insert.hpp"
+
+namespace braid::pg {
+namespace {
+
+int true_worker_number = -1;
+
+// FATAL bypasses PG_FINALLY. This callback runs before the abort releases anything.
+void unmask_at_abort(XactEvent event, void* /*argument*/) {
+    if (event == XACT_EVENT_PARALLEL_ABORT) {
+        ParallelWorkerNumber = true_worker_number;
+    }
+}
+
+template <typename Insert>
+void as_if_leader(Insert insert) {
+    if (!IsParallelWorker()) {
+        insert();
+        return;
+    }
+    if (true_worker_number < 0) {
+        true_worker_number = ParallelWorkerNumber;
+        RegisterXactCallback(unmask_at_abort, nullptr);
+    }
+    PG_TRY();
+    {
+        ParallelWorkerNumber = -1;
+        insert();
+    }
+    PG_FINALLY();
+    { ParallelWorkerNumber = true_worker_number; }
+    PG_END_TRY();
+}
+
+}  // namespace
+
+void multi_insert(Relation table, TupleTableSlot** slots, int count, CommandId command, BulkInsertState state) {
+    as_if_leader([&] { table_multi_insert(table, slots, count, command, 0, state); });
+}
+
+}  // namespace braid::pg

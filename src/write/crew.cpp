@@ -1,0 +1,96 @@
+// Workers are the server's own parallel query workers. They run a plan whose top node joins the load, so the server
+// ships them the source plan, parameters and settings, and brings back errors and instrumentation.
+
+#include "braid/write/crew.hpp"
+
+#include "braid/pg/custom_node.hpp"
+#include "braid/pg/nodes.hpp"
+#include "braid/write/producer.hpp"
+
+namespace braid::write {
+namespace {
+
+struct WorkerNode {
+    static constexpr const char* kName = "BraidWriter";
+
+    CustomScanState scan;
+
+    void begin(EState* estate, int flags) {
+        outerPlanState(this) = ExecInitNode(outerPlan(scan.ss.ps.plan), estate, flags);
+    }
+    void end() { ExecEndNode(outerPlanState(this)); }
+
+    TupleTableSlot* next() {
+        const auto* plan = castNode(CustomScan, scan.ss.ps.plan);
+        dsm_segment* segment = dsm_attach(static_cast<dsm_handle>(intVal(linitial(plan->custom_private))));
+        if (segment == nullptr) {
+            ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                    errmsg("could not attach to the shared memory of a pg_braid load"));
+        }
+        SharedLoad* load = SharedLoad::in(segment);
+        SharedFileSetAttach(&load->files, segment);
+
+        Writer* writer = Writer::join(load, scan.ss.ps.state);
+        writer->wait_for_start();
+        if (PlanState* source = outerPlanState(this)) {
+            if (Producer* producer = Producer::start(writer)) {
+                producer->drain(source, nullptr, [] {});
+                ExecShutdownNode(source);
+                producer->finish();
+            }
+        }
+        writer->finish();
+        dsm_detach(segment);
+        return nullptr;
+    }
+};
+
+using Worker = pg::CustomNode<WorkerNode>;
+
+}  // namespace
+
+void Crew::register_worker_node() { Worker::register_methods(); }
+
+int Crew::launch(int workers, const PartialSource* source) {
+    CustomScan* plan = Worker::make_plan();
+    plan->scan.plan.plan_node_id = -1;  // unlike any of the source's
+    plan->custom_private = pg::list_of({makeInteger(static_cast<int>(dsm_segment_handle(segment_)))});
+
+    // Workers that only write need nothing of the statement's plan, and could not even start all of it.
+    EState* estate = source != nullptr ? statement_ : make_bare_estate(statement_);
+    PlanState* state = ExecInitNode(&plan->scan.plan, estate, 0);
+    if (source != nullptr) {
+        outerPlan(plan) = source->plan->plan;
+        outerPlanState(state) = source->plan;
+    }
+    ParallelExecutorInfo* wave =
+        ExecInitParallelPlan(state, estate, source != nullptr ? source->init_params : nullptr, workers, -1);
+    if (source != nullptr) {
+        statement_->es_query_dsa = wave->area;
+    }
+    LaunchParallelWorkers(wave->pcxt);
+    waves_ = lappend(waves_, wave);
+    return wave->pcxt->nworkers_launched;
+}
+
+void Crew::wait_until_attached() {
+    for (ParallelExecutorInfo* wave : pg::each<ParallelExecutorInfo*>(waves_)) {
+        WaitForParallelWorkersToAttach(wave->pcxt);
+    }
+}
+
+void Crew::finish(Report* report) {
+    statement_->es_query_dsa = nullptr;
+    const BufferUsage buffers_before = pgBufferUsage;
+    const WalUsage wal_before = pgWalUsage;
+    for (ParallelExecutorInfo* wave : pg::each<ParallelExecutorInfo*>(waves_)) {
+        ExecParallelFinish(wave);
+        report->writers_launched += wave->pcxt->nworkers_launched;
+        ExecParallelCleanup(wave);
+    }
+    waves_ = NIL;
+    BufferUsageAccumDiff(&report->worker_buffers, &pgBufferUsage, &buffers_before);
+    WalUsageAccumDiff(&report->worker_wal, &pgWalUsage, &wal_before);
+}
+
+}  // namespace braid::write

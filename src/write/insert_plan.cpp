@@ -1,0 +1,204 @@
+// Puts a BraidInsert between ModifyTable and its source. Statement triggers, permission checks and cached-plan
+// locking so stay the server's.
+
+#include "braid/write/insert_plan.hpp"
+
+#include "braid/pg/catalog.hpp"
+#include "braid/pg/nodes.hpp"
+#include "braid/settings.hpp"
+#include "braid/write/insert_node.hpp"
+#include "braid/write/parallel_source.hpp"
+
+namespace braid::write {
+namespace {
+
+// A source that is sure to give fewer rows keeps its plan untouched.
+constexpr double kFewRows = 1000;
+
+planner_hook_type previous_planner = nullptr;
+
+PlannedStmt* plan_as_usual(Query* query, const char* text, int options, ParamListInfo parameters) {
+    return (previous_planner != nullptr ? previous_planner : standard_planner)(query, text, options, parameters);
+}
+
+struct SourceTraits {
+    bool reads_tables = false;
+    bool size_is_a_guess = false;
+};
+
+bool has_only_constants(List* arguments) {
+    bool constant = true;
+    pg::visit_nodes(pg::as_node(arguments), [&](Node* node) {
+        constant = constant && !IsA(node, Param) && !IsA(node, Var) && !IsA(node, SubLink);
+        return constant;
+    });
+    return constant;
+}
+
+// The planner sizes a set-returning function only if that has a support function and constant arguments.
+SourceTraits traits_of(Query* query) {
+    SourceTraits traits;
+    pg::visit_nodes(pg::as_node(query), [&](Node* node) {
+        if (IsA(node, Query)) {
+            const Query* level = castNode(Query, node);
+            int index = 0;
+            for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(level->rtable)) {
+                const bool is_source = ++index != level->resultRelation && entry->inFromCl;
+                traits.reads_tables = traits.reads_tables || (is_source && entry->rtekind == RTE_RELATION);
+                traits.size_is_a_guess =
+                    traits.size_is_a_guess || entry->rtekind == RTE_TABLEFUNC || entry->self_reference;
+            }
+        } else if (IsA(node, FuncExpr) && castNode(FuncExpr, node)->funcretset) {
+            const FuncExpr* call = castNode(FuncExpr, node);
+            traits.size_is_a_guess = traits.size_is_a_guess || !OidIsValid(get_func_support(call->funcid)) ||
+                                     !has_only_constants(call->args);
+        }
+        return true;
+    });
+    return traits;
+}
+
+// A function that is the only thing in FROM has run to its end before the first row arrives, and so before parallel
+// mode begins. It may therefore do anything, unless the planner can inline it.
+const Node* function_run_before_first_row(const Query* query) {
+    const List* from = query->jointree->fromlist;
+    if (list_length(from) != 1 || !IsA(linitial(from), RangeTblRef)) {
+        return nullptr;
+    }
+    const RangeTblEntry* entry = rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable);
+    if (entry->rtekind == RTE_SUBQUERY) {
+        return function_run_before_first_row(entry->subquery);
+    }
+    if (entry->rtekind != RTE_FUNCTION || list_length(entry->functions) != 1) {
+        return nullptr;
+    }
+    const RangeTblFunction* function = linitial_node(RangeTblFunction, entry->functions);
+    if (!IsA(function->funcexpr, FuncExpr)) {
+        return nullptr;
+    }
+    const Oid oid = castNode(FuncExpr, function->funcexpr)->funcid;
+    bool may_be_inlined = true;
+    pg::with_cached_row<Form_pg_proc>(PROCOID, oid, [&](HeapTuple /*row*/, Form_pg_proc form) {
+        may_be_inlined = form->prolang == SQLlanguageId && form->provolatile != PROVOLATILE_VOLATILE;
+    });
+    return may_be_inlined ? nullptr : pg::as_node(function);
+}
+
+// Positional, so that equal expressions keep their own values. Constants stay: ModifyTable insists on a NULL
+// constant for each dropped or generated column.
+List* pass_through_list(const List* source_list) {
+    List* list = NIL;
+    for (TargetEntry* source : pg::each<TargetEntry*>(source_list)) {
+        TargetEntry* entry = flatCopyTargetEntry(source);
+        if (!IsA(source->expr, Const)) {
+            entry->expr = &makeVarFromTargetEntry(OUTER_VAR, source)->xpr;
+        }
+        list = lappend(list, entry);
+    }
+    return list;
+}
+
+void put_node_under_modify_table(PlannedStmt* statement, const InsertPlan& details) {
+    Plan* replaced = outerPlan(statement->planTree);
+    CustomScan* node = InsertNode::Methods::make_plan();
+    Plan* plan = &node->scan.plan;
+    outerPlan(plan) = details.source == SourceKind::Partial ? outerPlan(replaced) : replaced;
+    plan->targetlist = pass_through_list(outerPlan(plan)->targetlist);
+    plan->plan_node_id = statement->planTree->plan_node_id;  // only nodes sent to workers need their own
+    plan->startup_cost = replaced->startup_cost;
+    plan->total_cost = replaced->total_cost;
+    plan->plan_rows = replaced->plan_rows;
+    plan->plan_width = replaced->plan_width;
+    node->custom_private = details.to_private();
+    outerPlan(statement->planTree) = plan;
+}
+
+void add_parallel_statement(InsertPlan* details, PlannedStmt* stock, const PlannerCall& call) {
+    const std::optional<ParallelSource> parallel = plan_parallel_source(call, stock);
+    if (!parallel) {
+        return;
+    }
+    InsertPlan parallel_details = *details;
+    parallel_details.source = parallel->is_partial ? SourceKind::Partial : SourceKind::Gathered;
+    if (parallel->is_partial) {
+        parallel_details.init_params = castNode(Gather, outerPlan(parallel->statement->planTree))->initParam;
+    }
+    put_node_under_modify_table(parallel->statement, parallel_details);
+    details->parallel_statement = parallel->statement;
+}
+
+PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamListInfo parameters) {
+    const bool is_single_row =
+        query->commandType == CMD_INSERT && query->jointree->fromlist == NIL && !query->hasTargetSRFs;
+    if (query->commandType != CMD_INSERT || is_single_row || !settings::enable_write) {
+        return plan_as_usual(query, text, options, parameters);
+    }
+
+    // The planner scribbles on the query, so all reading of it comes first.
+    const SourceTraits traits = traits_of(query);
+    InsertPlan details;
+    details.caller_allows_workers = (options & CURSOR_OPT_PARALLEL_OK) != 0;
+    const Node* early_function = function_run_before_first_row(query);
+    details.code.collect(pg::as_node(query), early_function);
+    Query* spare = traits.reads_tables && early_function == nullptr ? pg::copy_node(query) : nullptr;
+
+    PlannedStmt* stock = plan_as_usual(query, text, options, parameters);
+    if (!IsA(stock->planTree, ModifyTable)) {
+        return stock;  // another extension has taken the statement over
+    }
+    const Plan* source = outerPlan(stock->planTree);
+    const bool is_costly = stock->planTree->total_cost >= parallel_setup_cost;
+    if (!settings::force && source->plan_rows < kFewRows && !is_costly && !traits.size_is_a_guess) {
+        return stock;
+    }
+    details.known_large = settings::force || source->plan_rows >= kKnownLargeRows;
+    if (spare != nullptr && (details.known_large || is_costly)) {
+        add_parallel_statement(&details, stock, {plan_as_usual, spare, text, options, parameters});
+    }
+    put_node_under_modify_table(stock, details);
+    return stock;
+}
+
+enum Field {
+    kSource,
+    kKnownLarge,
+    kCallerAllowsWorkers,
+    kFunctions,
+    kTypes,
+    kSequences,
+    kInitParams,
+    kParallelStatement
+};
+
+}  // namespace
+
+List* InsertPlan::to_private() const {
+    List* parameters = NIL;
+    for (int id = -1; (id = bms_next_member(init_params, id)) >= 0;) {
+        parameters = lappend_int(parameters, id);
+    }
+    return pg::list_of({makeInteger(static_cast<int>(source)), makeBoolean(known_large),
+                        makeBoolean(caller_allows_workers), code.functions, code.types, code.sequences, parameters,
+                        parallel_statement});
+}
+
+InsertPlan InsertPlan::from_private(const List* fields) {
+    const auto list = [&](Field field) { return static_cast<List*>(list_nth(fields, field)); };
+    InsertPlan plan;
+    plan.source = static_cast<SourceKind>(intVal(list_nth(fields, kSource)));
+    plan.known_large = boolVal(list_nth(fields, kKnownLarge));
+    plan.caller_allows_workers = boolVal(list_nth(fields, kCallerAllowsWorkers));
+    plan.code = {list(kFunctions), list(kTypes), list(kSequences)};
+    for (const int id : pg::each<int>(list(kInitParams))) {
+        plan.init_params = bms_add_member(plan.init_params, id);
+    }
+    plan.parallel_statement = static_cast<PlannedStmt*>(list_nth(fields, kParallelStatement));
+    return plan;
+}
+
+void install_insert_planner() {
+    previous_planner = std::exchange(planner_hook, plan_statement);
+    install_parallel_source_hooks();
+}
+
+}  // namespace braid::write

@@ -1,0 +1,92 @@
+#include "braid/write/leaf_locks.hpp"
+
+#include "braid/pg/memory.hpp"
+#include "braid/pg/nodes.hpp"
+
+namespace braid::write {
+namespace {
+
+// From the top down, as routing a row would.
+void lock_parents(Oid leaf, Oid target) {
+    List* parents = NIL;
+    for (const Oid ancestor : pg::each<Oid>(get_partition_ancestors(leaf))) {
+        if (ancestor == target) {
+            break;
+        }
+        parents = lcons_oid(ancestor, parents);
+    }
+    for (const Oid parent : pg::each<Oid>(parents)) {
+        LockRelationOid(parent, RowExclusiveLock);
+    }
+}
+
+}  // namespace
+
+void LeafLocks::request(LaneId lane, Lock lock) {
+    pg_atomic_uint32* wanted = &load_->leaves()[lane].locks_wanted;
+    if ((pg_atomic_read_u32(wanted) & lock) != 0 || (pg_atomic_fetch_or_u32(wanted, lock) & lock) != 0) {
+        return;
+    }
+    load_->dispatch([&](policy::Dispatcher& /*dispatcher*/) {
+        const uint32 count = pg_atomic_read_u32(&load_->lock_request_count);
+        load_->lock_requests()[count] = lane;
+        pg_write_barrier();
+        pg_atomic_write_u32(&load_->lock_request_count, count + 1);
+    });
+    if (is_leader_) {
+        serve();
+    } else {
+        load_->wake(policy::kLeader);
+    }
+}
+
+bool LeafLocks::await(LaneId lane, Lock lock) {
+    request(lane, lock);
+    SharedLeaf& leaf = load_->leaves()[lane];
+    if (is_leader_) {
+        grant(leaf);  // a worker may have made the request and not yet listed it
+    }
+    while ((pg_atomic_read_u32(&leaf.locks_held) & lock) == 0) {
+        ConditionVariableSleep(&load_->locks_granted, PG_WAIT_EXTENSION);
+    }
+    ConditionVariableCancelSleep();
+    pg_read_barrier();
+    return (pg_atomic_read_u32(&leaf.locks_held) & kUnfit) == 0;
+}
+
+void LeafLocks::serve_requests() {
+    while (served_ != pg_atomic_read_u32(&load_->lock_request_count)) {
+        pg_read_barrier();
+        grant(load_->leaves()[load_->lock_requests()[served_++]]);
+    }
+}
+
+void LeafLocks::grant(SharedLeaf& leaf) {
+    const uint32 missing = pg_atomic_read_u32(&leaf.locks_wanted) & ~pg_atomic_read_u32(&leaf.locks_held);
+    if (missing == 0) {
+        return;
+    }
+    uint32 granted = missing | kHeap;
+    MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "braid leaf lock", ALLOCSET_DEFAULT_SIZES);
+    pg::in_context(scratch, [&] {
+        if (leaf.facts.has_parent_below_target) {
+            lock_parents(leaf.facts.oid, load_->spec.target);
+        }
+        Relation table = table_open(leaf.facts.oid, RowExclusiveLock);
+        if ((pg_atomic_read_u32(&leaf.locks_held) & kHeap) == 0 &&
+            !TargetSurvey::confirm(leaf.facts, leaf.facts.oid == load_->spec.target)) {
+            granted |= kUnfit;
+        }
+        if ((missing & kToast) != 0 && OidIsValid(table->rd_rel->reltoastrelid)) {
+            OpenToast toast;
+            toast.open(table->rd_rel->reltoastrelid, RowExclusiveLock);
+            toast.close(NoLock);
+        }
+        table_close(table, NoLock);
+    });
+    MemoryContextDelete(scratch);
+    pg_atomic_fetch_or_u32(&leaf.locks_held, granted);
+    ConditionVariableBroadcast(&load_->locks_granted);
+}
+
+}  // namespace braid::write

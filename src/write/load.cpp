@@ -1,0 +1,174 @@
+#include "braid/write/load.hpp"
+
+#include "braid/pg/memory.hpp"
+#include "braid/settings.hpp"
+#include "braid/write/progress.hpp"
+
+namespace braid::write {
+namespace {
+
+using policy::LeaderRole;
+using policy::Routing;
+
+// Small enough to stay in the processor's cache between forming a row and inserting it.
+constexpr size_t kBatchWeight = 64 * 1024;
+constexpr size_t kForcedBatchWeight = 4 * 1024;
+
+LeaderRole leader_role_for(const LoadRequest& request) {
+    if (settings::force || !parallel_leader_participation) {
+        return LeaderRole::Abstain;
+    }
+    return request.partial_source ? LeaderRole::Owner : LeaderRole::Helper;
+}
+
+// docs/memory.md gives these shares of braid.write_mem.
+LoadSpec spec_for(const LoadRequest& request) {
+    const size_t eighth = settings::write_mem_bytes() / 8;
+    LoadSpec spec{};
+    spec.target = request.target;
+    spec.target_index = request.target_index;
+    spec.writers = settings::writers();
+    spec.routing = settings::write_routing();
+    spec.leader_role = leader_role_for(request);
+    spec.start_together = spec.routing == Routing::Pinned || spec.leader_role == LeaderRole::Abstain;
+    spec.queue_bytes = TYPEALIGN_DOWN(FPM_PAGE_SIZE, 3 * eighth);
+    spec.bytes_per_producer = MAXALIGN_DOWN(5 * eighth / (request.partial_source ? spec.writers : 1));
+    spec.largest_buffered_row = std::min(eighth, spec.bytes_per_producer / 2);
+    spec.batch_weight =
+        std::min<size_t>(settings::force ? kForcedBatchWeight : kBatchWeight, spec.largest_buffered_row / 4);
+    spec.progress_slot = progress::kNoSlot;
+    return spec;
+}
+
+// Workers use the current subtransaction's id, and cannot assign it themselves.
+void prepare_transaction_for_workers() {
+    GetCurrentTransactionId();
+    // Logical decoding learns a subtransaction's parent from its first record, and workers do not name the parent.
+    if (IsSubxactTopXidLogPending()) {
+        char filler = 0;
+        XLogBeginInsert();
+        XLogRegisterData(&filler, sizeof(filler));
+        XLogInsert(RM_XLOG_ID, XLOG_NOOP);
+    }
+}
+
+void count_inserts(Relation table, pg_atomic_uint64* count) {
+    pgstat_count_heap_insert(table, static_cast<PgStat_Counter>(pg_atomic_read_u64(count)));
+}
+
+}  // namespace
+
+Load* Load::reserve(const LoadRequest& request, std::span<const LeafFacts> leaves, Blockers* blockers) {
+    const LoadSpec spec = spec_for(request);
+    const char* failure = nullptr;
+    dsm_segment* segment = pg::try_create_segment(SharedLoad::size_for(spec, leaves.size()), &failure);
+    if (segment == nullptr) {
+        blockers->add("shared memory", psprintf("could not be reserved: %s", failure),
+                      "Lower braid.write_mem, or enlarge /dev/shm.");
+        return nullptr;
+    }
+    SharedLoad::create(segment, spec, leaves);
+    return pg::make<Load>(request, segment);
+}
+
+Load::Load(const LoadRequest& request, dsm_segment* segment)
+    : segment_(segment),
+      shared_(SharedLoad::in(segment)),
+      launch_at_once_(request.known_large || request.partial_source || shared_->spec.start_together),
+      ramp_(launch_at_once_ ? 0 : shared_->spec.writers - 1) {}
+
+void Load::begin(EState* statement, const PartialSource* source) {
+    LoadSpec& spec = shared_->spec;
+    statement_ = statement;
+    // Not the current command id: a BEFORE STATEMENT trigger may have advanced that.
+    spec.command = statement->es_output_cid;
+    spec.progress_slot = progress::begin(spec.target, segment_, statement->es_processed);
+    prepare_transaction_for_workers();
+
+    // Parallel mode lasts until the workers have gone. On 15 and 16 an abort ends them only in that mode.
+    EnterParallelMode();
+    statement->es_use_parallel_mode = true;
+    crew_ = pg::make<Crew>(segment_, statement);
+    writer_ = pg::make<Writer>(shared_, policy::kLeader, statement);
+
+    const int workers = launch_at_once_ && spec.writers > 1 ? crew_->launch(spec.writers - 1, source) : 0;
+    if (spec.start_together) {
+        crew_->wait_until_attached();
+        shared_->dispatch([&](policy::Dispatcher& dispatcher) {
+            shared_->writers_expected = workers + 1;
+            dispatcher.wake_everyone();
+        });
+        writer_->wait_for_start();
+    }
+    if (source == nullptr || workers == 0 || parallel_leader_participation) {
+        producer_ = Producer::start(writer_);
+    }
+}
+
+void Load::add_workers_if_behind() {
+    if (const int workers = ramp_.workers_to_add(writer_->busy_ns()); workers > 0) {
+        ramp_.launched(crew_->launch(workers, nullptr), writer_->busy_ns());
+    }
+}
+
+uint64 Load::finish(Report* report) {
+    if (producer_ != nullptr) {
+        producer_->finish();
+    }
+    writer_->finish();
+    crew_->finish(report);
+    statement_->es_use_parallel_mode = false;
+    ExitParallelMode();
+
+    count_workers_inserts();
+    writer_->strays().begin_reading();
+    return fill(report);
+}
+
+void Load::count_workers_inserts() {
+    for (SharedLeaf& leaf : shared_->leaves()) {
+        if (pg_atomic_read_u64(&leaf.heap_inserts) == 0) {
+            continue;
+        }
+        Relation table = table_open(leaf.facts.oid, NoLock);
+        count_inserts(table, &leaf.heap_inserts);
+        if (pg_atomic_read_u64(&leaf.toast_inserts) > 0) {
+            Relation toast = table_open(table->rd_rel->reltoastrelid, NoLock);
+            count_inserts(toast, &leaf.toast_inserts);
+            table_close(toast, NoLock);
+        }
+        table_close(table, NoLock);
+    }
+}
+
+uint64 Load::fill(Report* report) {
+    const policy::Dispatcher& dispatcher = shared_->dispatcher();
+    uint64 produced = 0;
+    uint64 written = 0;
+    uint64 set_aside = 0;
+    report->peak_buffered_bytes = dispatcher.watermarks().peak();
+    for (WriterId writer = 0; writer < dispatcher.writers(); ++writer) {
+        const WriterTotals& totals = shared_->totals[writer];
+        produced += totals.rows_produced;
+        set_aside += totals.rows_set_aside;
+        written += dispatcher.rows_of(writer);
+        report->rows_per_writer[writer] += dispatcher.rows_of(writer);
+        report->waits += totals.waits;
+        report->peak_buffered_bytes += totals.peak_private_bytes;
+    }
+    if (produced != written + set_aside) {
+        elog(ERROR, "pg_braid routed " UINT64_FORMAT " rows but accounts for " UINT64_FORMAT, produced,
+             written + set_aside);
+    }
+    report->rebalances += dispatcher.rebalances();
+
+    const std::span<PartitionReport> partitions = pg::make_array<PartitionReport>(shared_->leaves().size());
+    for (size_t lane = 0; lane < partitions.size(); ++lane) {
+        const policy::Dispatcher::Lane& state = dispatcher.lane(static_cast<LaneId>(lane));
+        partitions[lane] = {shared_->leaves()[lane].facts.oid, state.rows, state.writers};
+    }
+    report->merge_partitions(partitions);
+    return written;
+}
+
+}  // namespace braid::write

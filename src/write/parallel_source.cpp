@@ -1,0 +1,155 @@
+// The planner considers parallel paths only for a SELECT. So the query goes in labelled as one, and gets its own
+// label back once the planner has started on paths. The server then builds ModifyTable as usual.
+
+#include "braid/write/parallel_source.hpp"
+
+#include "braid/pg/memory.hpp"
+#include "braid/pg/nodes.hpp"
+#include "braid/settings.hpp"
+
+namespace braid::write {
+namespace {
+
+// What handing a row to the writers costs a leader that produces alone, in units of cpu_tuple_cost.
+constexpr double kHandOverCost = 2;
+
+struct Disguise {
+    Query* query;
+    bool is_partial = false;
+};
+
+Disguise* disguise = nullptr;
+set_rel_pathlist_hook_type previous_rel_hook = nullptr;
+create_upper_paths_hook_type previous_upper_hook = nullptr;
+
+// No other query both writes a table and may have parallel paths.
+bool is_disguised(const PlannerInfo* root) {
+    return disguise != nullptr && root->parent_root == nullptr && root->parse->resultRelation != 0 &&
+           root->glob->parallelModeOK;
+}
+
+void restore_label(PlannerInfo* root, RelOptInfo* rel, Index index, RangeTblEntry* entry) {
+    if (is_disguised(root)) {
+        root->parse->commandType = CMD_INSERT;
+        disguise->query->commandType = CMD_INSERT;  // on 18 the planner may be working on a copy
+    }
+    if (previous_rel_hook != nullptr) {
+        previous_rel_hook(root, rel, index, entry);
+    }
+}
+
+// The Gather never runs. It is there so that the planner works out which initplan results the workers need.
+void offer_partial_source(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* input, RelOptInfo* output,
+                          void* extra) {
+    if (previous_upper_hook != nullptr) {
+        previous_upper_hook(root, stage, input, output, extra);
+    }
+    if (stage != UPPERREL_FINAL || !is_disguised(root) || input->partial_pathlist == NIL) {
+        return;
+    }
+    auto* insert = static_cast<Path*>(linitial(output->pathlist));
+    if (!IsA(insert, ModifyTablePath)) {
+        return;
+    }
+    Path*& source = castNode(ModifyTablePath, insert)->subpath;
+    auto* partial = static_cast<Path*>(linitial(input->partial_pathlist));
+    // A partial path can be far worse than the best one, such as a whole scan in place of an index look-up.
+    const Cost gain = source->total_cost + kHandOverCost * cpu_tuple_cost * source->rows - partial->total_cost;
+    if (!settings::force && gain < parallel_setup_cost) {
+        return;
+    }
+    double rows = source->rows;
+    Path* gather = &create_gather_path(root, output, partial, partial->pathtarget, nullptr, &rows)->path;
+    gather->total_cost = partial->total_cost + parallel_setup_cost;
+    insert->startup_cost = gather->startup_cost;
+    insert->total_cost = gather->total_cost;
+    source = gather;
+    output->pathlist = pg::list_of({insert});
+    disguise->is_partial = true;
+}
+
+// A SELECT's target list is not expanded to the table's columns, and omitted domain columns must still be checked.
+void expand_target_list(Query* query) {
+    PlannerInfo* root = makeNode(PlannerInfo);
+    root->parse = query;
+    root->glob = makeNode(PlannerGlobal);
+    preprocess_targetlist(root);
+    query->targetList = root->processed_tlist;
+}
+
+// The planner points equal expressions in a Gather's list at one column of its child. Two calls of gen_random_uuid()
+// would so get one value, where the stock plan gives two.
+void keep_volatile_columns_apart(Plan** place) {
+    const Plan* gather = *place;
+    if (!IsA(gather, Gather) && !IsA(gather, GatherMerge)) {
+        return;
+    }
+    const List* below = outerPlan(gather)->targetlist;
+    for (TargetEntry* entry : pg::each<TargetEntry*>(gather->targetlist)) {
+        if (IsA(entry->expr, Var) && entry->resno <= list_length(below)) {
+            Var* column = castNode(Var, entry->expr);
+            Expr* in_place = list_nth_node(TargetEntry, below, entry->resno - 1)->expr;
+            if (column->varattno != entry->resno &&
+                equal(in_place, list_nth_node(TargetEntry, below, column->varattno - 1)->expr)) {
+                column->varattno = entry->resno;
+            }
+        }
+    }
+}
+
+List* tables_of(const PlannedStmt* statement) {
+    List* tables = NIL;
+    for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(statement->rtable)) {
+        if (entry->rtekind == RTE_RELATION) {
+            tables = lappend_oid(tables, entry->relid);
+        }
+    }
+    list_sort(tables, list_oid_cmp);
+    list_deduplicate_oid(tables);
+    return tables;
+}
+
+}  // namespace
+
+std::optional<ParallelSource> plan_parallel_source(const PlannerCall& call, PlannedStmt* stock) {
+    Query* query = call.query;
+    if (query->hasModifyingCTE || query->onConflict != nullptr || query->returningList != NIL ||
+        query->withCheckOptions != NIL || (call.options & CURSOR_OPT_PARALLEL_OK) == 0 ||
+        max_parallel_workers_per_gather == 0) {
+        return std::nullopt;
+    }
+    expand_target_list(query);
+    query->commandType = CMD_SELECT;
+    query->queryId = 0;  // or statistics would count the statement as planned twice
+
+    Disguise current{query};
+    Disguise* const outer = std::exchange(disguise, &current);
+    PlannedStmt* volatile planned = nullptr;
+    PG_TRY();
+    { planned = call.planner(query, call.text, call.options, call.parameters); }
+    PG_FINALLY();
+    { disguise = outer; }
+    PG_END_TRY();
+    PlannedStmt* statement = planned;
+
+    // The plan cache locks only the stock plan's tables. The two differ if a partition was attached in between.
+    if (!IsA(statement->planTree, ModifyTable) || !statement->parallelModeNeeded ||
+        !equal(tables_of(statement), tables_of(stock))) {
+        return std::nullopt;
+    }
+    pg::visit_plans(statement, keep_volatile_columns_apart);
+    statement->queryId = stock->queryId;
+    // The load enters parallel mode itself, after BEFORE STATEMENT triggers and with a transaction id.
+    statement->parallelModeNeeded = false;
+    stock->invalItems = list_concat(stock->invalItems, statement->invalItems);
+    stock->transientPlan = stock->transientPlan || statement->transientPlan;
+    stock->dependsOnRole = stock->dependsOnRole || statement->dependsOnRole;
+    return ParallelSource{statement, current.is_partial};
+}
+
+void install_parallel_source_hooks() {
+    previous_rel_hook = std::exchange(set_rel_pathlist_hook, restore_label);
+    previous_upper_hook = std::exchange(create_upper_paths_hook, offer_partial_source);
+}
+
+}  // namespace braid::write

@@ -1,0 +1,109 @@
+#include "braid/write/router.hpp"
+
+#include "braid/pg/memory.hpp"
+#include "braid/pg/nodes.hpp"
+
+namespace braid::write {
+
+Router::Router(SharedLoad* load, LeafLocks* locks, ResultRelInfo* target, EState* estate)
+    : load_(load), locks_(locks), target_(target), estate_(estate) {
+    if (target->ri_RelationDesc->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) {
+        top_ = open_level(target->ri_RelationDesc);
+    }
+}
+
+Router::Level* Router::open_level(Relation table) {
+    return pg::in_context(estate_->es_query_cxt, [&] {
+        PartitionKey key = RelationGetPartitionKey(table);
+        PartitionDesc partitions = PartitionDirectoryLookup(estate_->es_partition_directory, table);
+        AttrMap* map = pg::attribute_map_if_needed(RelationGetDescr(target_->ri_RelationDesc), RelationGetDescr(table));
+        return pg::make<Level>(
+            table, key, partitions, BoundSearch(key, partitions), ExecPrepareExprList(key->partexprs, estate_), map,
+            map == nullptr ? nullptr : MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual),
+            pg::make_array<Child>(partitions->nparts));
+    });
+}
+
+LaneId Router::route(TupleTableSlot* row) {
+    if (top_ == nullptr) {
+        return 0;
+    }
+    if (top_->table->rd_rel->relispartition) {
+        ExecPartitionCheck(target_, row, estate_, true);
+    }
+    for (Level* level = top_;;) {
+        const int partition = find_partition(level, row);
+        if (partition < 0) {
+            raise_no_partition(row);
+        }
+        const Child& child = level->children[partition];
+        if (!child.known) {
+            resolve(level, partition);
+        }
+        if (child.level == nullptr) {
+            return child.lane;
+        }
+        level = child.level;
+    }
+}
+
+int Router::find_partition(Level* level, TupleTableSlot* row) {
+    if (level->from_target != nullptr) {
+        row = execute_attr_map_slot(level->from_target, row, level->converted);
+    }
+    ExprContext* context = estate_->es_per_tuple_exprcontext;
+    context->ecxt_scantuple = row;
+    return pg::in_context(context->ecxt_per_tuple_memory, [&] {
+        std::array<Datum, PARTITION_MAX_KEYS> values;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+        std::array<bool, PARTITION_MAX_KEYS> nulls;    // NOLINT(cppcoreguidelines-pro-type-member-init)
+        int expression = 0;
+        int part = 0;
+        do {
+            const AttrNumber column = level->key->partattrs[part];
+            values[part] = column != InvalidAttrNumber
+                               ? slot_getattr(row, column, &nulls[part])
+                               : ExecEvalExpr(list_nth_node(ExprState, level->key_expressions, expression++), context,
+                                              &nulls[part]);
+        } while (++part < level->key->partnatts);
+        return level->search.find(values.data(), nulls.data());
+    });
+}
+
+// Processes can number partitions differently after a concurrent ATTACH, so lanes go by OID.
+void Router::resolve(Level* level, int partition) {
+    Child& child = level->children[partition];
+    const Oid oid = level->partitions->oids[partition];
+    if (level->partitions->is_leaf[partition]) {
+        child.lane = load_->lane_of(oid).value_or(kNoLane);
+        if (child.lane != kNoLane) {
+            locks_->request(child.lane, LeafLocks::kHeap);
+        }
+    } else {
+        child.level = open_level(table_open(oid, RowExclusiveLock));
+        lower_levels_ = pg::in_context(estate_->es_query_cxt, [&] { return lappend(lower_levels_, child.level); });
+    }
+    child.known = true;
+}
+
+// The server's own routing reads the same partition directory, so it fails too, with stock's message and detail.
+void Router::raise_no_partition(TupleTableSlot* row) {
+    ModifyTableState* statement = makeNode(ModifyTableState);
+    statement->ps.state = estate_;
+    statement->operation = CMD_INSERT;
+    statement->mt_nrels = 1;
+    statement->resultRelInfo = target_;
+    statement->rootResultRelInfo = target_;
+    ExecFindPartition(statement, target_, ExecSetupPartitionTupleRouting(estate_, top_->table), row, estate_);
+    elog(ERROR, "pg_braid found no partition for a row that has one");
+}
+
+void Router::close() {
+    for (const Level* level : pg::each<const Level*>(lower_levels_)) {
+        if (level->converted != nullptr) {
+            ExecDropSingleTupleTableSlot(level->converted);
+        }
+        table_close(level->table, NoLock);
+    }
+}
+
+}  // namespace braid::write

@@ -1,0 +1,89 @@
+#include "braid/write/shared_load.hpp"
+
+#include "braid/write/leaf_locks.hpp"
+
+namespace braid::write {
+namespace {
+
+policy::DispatcherConfig dispatcher_config(const LoadSpec& spec, size_t leaves) {
+    return {.routing = spec.routing,
+            .leader_role = spec.leader_role,
+            .lanes = static_cast<LaneId>(leaves),
+            .batch_ids = static_cast<policy::BatchId>(spec.queue_bytes / FPM_PAGE_SIZE),
+            .cap_bytes = spec.queue_bytes,
+            .batch_weight = spec.batch_weight};
+}
+
+}  // namespace
+
+SharedLoad::Layout SharedLoad::layout_for(const LoadSpec& spec, size_t leaves) {
+    Layout layout{};
+    layout.dispatcher = CACHELINEALIGN(sizeof(SharedLoad));
+    layout.leaves = CACHELINEALIGN(layout.dispatcher + policy::Dispatcher::size_for(dispatcher_config(spec, leaves)));
+    layout.lock_requests = layout.leaves + leaves * sizeof(SharedLeaf);
+    layout.strays = MAXALIGN(layout.lock_requests + leaves * LeafLocks::kRequestsPerLeaf * sizeof(LaneId));
+    layout.queue = TYPEALIGN(FPM_PAGE_SIZE, layout.strays + sts_estimate(spec.writers));
+    layout.end = layout.queue + spec.queue_bytes;
+    return layout;
+}
+
+size_t SharedLoad::size_for(const LoadSpec& spec, size_t leaves) { return layout_for(spec, leaves).end; }
+
+SharedLoad::SharedLoad(const LoadSpec& load_spec, size_t leaves)
+    : spec(load_spec), layout_(layout_for(load_spec, leaves)), leaf_count_(leaves) {}
+
+SharedLoad* SharedLoad::create(dsm_segment* segment, const LoadSpec& spec, std::span<const LeafFacts> leaves) {
+    auto* load = new (dsm_segment_address(segment)) SharedLoad(spec, leaves.size());
+    // A tranche of its own would need preloading, or use up an id in every session.
+    LWLockInitialize(&load->lock_, LWTRANCHE_PARALLEL_QUERY_DSA);
+    pg_atomic_init_u32(&load->lock_request_count, 0);
+    ConditionVariableInit(&load->locks_granted);
+    SharedFileSetInit(&load->files, segment);
+    FreePageManagerInitialize(&load->free_pages_, load->at<char>(0));
+    FreePageManagerPut(&load->free_pages_, load->layout_.queue / FPM_PAGE_SIZE, spec.queue_bytes / FPM_PAGE_SIZE);
+
+    policy::Dispatcher* dispatcher =
+        policy::Dispatcher::create(&load->dispatcher(), dispatcher_config(spec, leaves.size()));
+    for (size_t lane = 0; lane < leaves.size(); ++lane) {
+        SharedLeaf& leaf = load->leaves()[lane];
+        leaf.facts = leaves[lane];
+        pg_atomic_init_u32(&leaf.locks_wanted, 0);
+        pg_atomic_init_u32(&leaf.locks_held, 0);
+        pg_atomic_init_u64(&leaf.heap_inserts, 0);
+        pg_atomic_init_u64(&leaf.toast_inserts, 0);
+        dispatcher->restrict_lane(static_cast<LaneId>(lane), leaf.facts.access);
+    }
+    load->register_process(policy::kLeader);
+    return load;
+}
+
+void SharedLoad::unlock_and_wake() {
+    policy::WriterSet writers = dispatcher().take_wakeups();
+    LWLockRelease(&lock_);
+    for (; writers != 0; writers &= writers - 1) {
+        wake(std::countr_zero(writers));
+    }
+}
+
+std::optional<policy::BatchId> SharedLoad::allocate(const policy::Batch& batch) {
+    Size page = 0;
+    if (!FreePageManagerGet(&free_pages_, batch.bytes / FPM_PAGE_SIZE, &page)) {
+        return std::nullopt;
+    }
+    return static_cast<policy::BatchId>(page - layout_.queue / FPM_PAGE_SIZE);
+}
+
+void SharedLoad::free(const policy::Batch& batch) {
+    FreePageManagerPut(&free_pages_, layout_.queue / FPM_PAGE_SIZE + batch.id, batch.bytes / FPM_PAGE_SIZE);
+}
+
+std::optional<LaneId> SharedLoad::lane_of(Oid leaf) {
+    const std::span<SharedLeaf> all = leaves();
+    const auto found = std::ranges::lower_bound(all, leaf, {}, [](const SharedLeaf& each) { return each.facts.oid; });
+    if (found == all.end() || found->facts.oid != leaf) {
+        return std::nullopt;
+    }
+    return static_cast<LaneId>(found - all.begin());
+}
+
+}  // namespace braid::write

@@ -1,0 +1,278 @@
+#include "braid/write/target_survey.hpp"
+
+#include "braid/pg/catalog.hpp"
+#include "braid/pg/memory.hpp"
+#include "braid/pg/nodes.hpp"
+
+namespace braid::write {
+namespace {
+
+using policy::Access;
+
+const char* describe_relation(Oid relation) { return pg::describe_object(RelationRelationId, relation); }
+
+bool trigger_is_enabled(char setting) {
+    const bool replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
+    return setting == TRIGGER_FIRES_ALWAYS || setting == (replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN);
+}
+
+bool is_built_in_index_method(Oid method) {
+    constexpr std::array<Oid, 6> kMethods{BTREE_AM_OID,  HASH_AM_OID, GIST_AM_OID,
+                                          SPGIST_AM_OID, GIN_AM_OID,  BRIN_AM_OID};
+    return std::ranges::find(kMethods, method) != kMethods.end();
+}
+
+bool has_pending_list(HeapTuple gin_index) {
+    const auto* options = reinterpret_cast<GinOptions*>(
+        ginoptions(pg::column_of(gin_index, RELOID, Anum_pg_class_reloptions).value_or(0), false));
+    return options == nullptr ? GIN_DEFAULT_USE_FASTUPDATE : options->useFastUpdate;
+}
+
+bool is_treated_as_catalog(HeapTuple table) {
+    const auto* form = reinterpret_cast<Form_pg_class>(GETSTRUCT(table));
+    const auto* options = reinterpret_cast<StdRdOptions*>(
+        heap_reloptions(form->relkind, pg::column_of(table, RELOID, Anum_pg_class_reloptions).value_or(0), false));
+    return IsCatalogRelationOid(form->oid) || (options != nullptr && options->user_catalog_table);
+}
+
+std::span<const Oid> oids_in(std::optional<Datum> vector) {
+    if (!vector) {
+        return {};
+    }
+    const auto* oids = reinterpret_cast<const oidvector*>(DatumGetPointer(*vector));
+    return {oids->values, static_cast<size_t>(oids->dim1)};
+}
+
+}  // namespace
+
+std::span<LeafFacts> TargetSurvey::survey(Oid target) {
+    survey_tree({target, Access::Shared, false, false}, 0);
+    const std::span<LeafFacts> leaves = pg::make_array<LeafFacts>(list_length(leaves_));
+    size_t count = 0;
+    for (const LeafFacts* leaf : pg::each<const LeafFacts*>(leaves_)) {
+        leaves[count++] = *leaf;
+    }
+    std::ranges::sort(leaves, {}, &LeafFacts::oid);
+    return leaves;
+}
+
+bool TargetSurvey::confirm(const LeafFacts& facts, bool is_target) {
+    Blockers blockers;
+    return TargetSurvey(&blockers).check_table(facts.oid, is_target) <= facts.access && !blockers.force_fallback();
+}
+
+void TargetSurvey::survey_tree(LeafFacts table, int depth) {
+    check_stack_depth();
+    CHECK_FOR_INTERRUPTS();
+    table.access = check_table(table.oid, depth == 0);
+    table.has_parent_below_target = depth > 1;
+    if (get_rel_relkind(table.oid) != RELKIND_PARTITIONED_TABLE) {
+        table.check_bounds = table.check_bounds || (depth == 0 && get_rel_relispartition(table.oid));
+        leaves_ = lappend(leaves_, pg::make<LeafFacts>(table));
+        return;
+    }
+    Oid default_partition = InvalidOid;
+    pg::with_cached_row<Form_pg_partitioned_table>(PARTRELID, table.oid, [&](HeapTuple row, auto form) {
+        default_partition = form->partdefid;
+        check_partition_key(row, table.oid);
+    });
+    for (const Oid child : pg::each<Oid>(find_inheritance_children(table.oid, NoLock))) {
+        survey_tree({child, Access::Shared, table.check_bounds || child == default_partition, false}, depth + 1);
+    }
+}
+
+void TargetSurvey::check_partition_key(HeapTuple row, Oid table) {
+    const CodeJudge::User user{RelationRelationId, table};
+    judge_.check_expression(pg::stored_expression(pg::column_of(row, PARTRELID, Anum_pg_partitioned_table_partexprs)),
+                            RunsIn::AnyWriter, user);
+    for (const Oid operator_class : oids_in(pg::column_of(row, PARTRELID, Anum_pg_partitioned_table_partclass))) {
+        judge_.check_operator_class(operator_class, user);
+    }
+}
+
+Access TargetSurvey::check_table(Oid table, bool is_target) {
+    Access access = Access::Shared;
+    pg::with_cached_row<Form_pg_class>(RELOID, table, [&](HeapTuple row, Form_pg_class form) {
+        if (form->relhastriggers) {
+            check_triggers(table, is_target);
+        }
+        if (is_target && form->relispartition) {
+            // The bounds of the target itself are checked too, and they run the keys of the tables above it.
+            for (const Oid ancestor : pg::each<Oid>(get_partition_ancestors(table))) {
+                pg::with_cached_row<Form_pg_partitioned_table>(
+                    PARTRELID, ancestor, [&](HeapTuple key, auto /*form*/) { check_partition_key(key, ancestor); });
+            }
+        }
+        if (!check_storage(row)) {
+            return;
+        }
+        if (form->relchecks > 0) {
+            check_constraints(table);
+        }
+        check_generated_columns(table);
+        access = check_file(row);
+        if (OidIsValid(form->reltoastrelid)) {
+            pg::with_cached_row<Form_pg_class>(RELOID, form->reltoastrelid, [&](HeapTuple toast, auto /*form*/) {
+                access = std::max(access, check_file(toast));
+            });
+        }
+        if (form->relhasindex) {
+            pg::scan_catalog<Form_pg_index>(IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, table,
+                                            [&](HeapTuple index, auto /*form*/, TupleDesc descriptor) {
+                                                access = std::max(access, check_index(index, descriptor));
+                                            });
+        }
+    });
+    return access;
+}
+
+// Returns whether the table holds rows that writers would store themselves.
+bool TargetSurvey::check_storage(HeapTuple row) {
+    const auto* form = reinterpret_cast<Form_pg_class>(GETSTRUCT(row));
+    const auto block = [&](const char* reason, const char* hint) {
+        blockers_->add(describe_relation(form->oid), reason, hint);
+        return false;
+    };
+    if (form->relpersistence == RELPERSISTENCE_TEMP) {
+        return blockers_->first_mention("temporary table") &&
+               block("is temporary, so workers cannot reach it", "Use an UNLOGGED table.");
+    }
+    if (form->relkind == RELKIND_PARTITIONED_TABLE) {
+        return false;
+    }
+    if (form->relkind != RELKIND_RELATION) {
+        return block("is not an ordinary table", "Load the tables that store its rows.");
+    }
+    if (form->relam != HEAP_TABLE_AM_OID) {
+        return block("does not use the heap access method",
+                     psprintf("Run: ALTER TABLE %s SET ACCESS METHOD heap;", pg::relation_name(form->oid)));
+    }
+    if (is_treated_as_catalog(row)) {
+        return block("is a catalog table", "Load an ordinary table.");
+    }
+    return true;
+}
+
+void TargetSurvey::check_triggers(Oid table, bool is_target) {
+    pg::scan_catalog<Form_pg_trigger>(
+        TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, table,
+        [&](HeapTuple row, Form_pg_trigger trigger, TupleDesc descriptor) {
+            const bool reads_new_table = is_target && pg::column_of(row, descriptor, Anum_pg_trigger_tgnewtable);
+            if (!TRIGGER_FOR_INSERT(trigger->tgtype) || !trigger_is_enabled(trigger->tgenabled) ||
+                !(TRIGGER_FOR_ROW(trigger->tgtype) || reads_new_table)) {
+                return;
+            }
+            if (trigger->tgisinternal && OidIsValid(trigger->tgconstraint)) {
+                const char* name = get_constraint_name(trigger->tgconstraint);
+                if (name != nullptr && blockers_->first_mention(name)) {
+                    blockers_->add(pg::describe_object(ConstraintRelationId, trigger->tgconstraint),
+                                   "is checked by a trigger", "Add the constraint after the load.");
+                }
+            } else if (blockers_->first_mention(NameStr(trigger->tgname))) {
+                blockers_->add(pg::describe_object(TriggerRelationId, trigger->oid), "needs each inserted row",
+                               psprintf("If the load can do without it, run: ALTER TABLE %s DISABLE TRIGGER %s;",
+                                        pg::relation_name(table), quote_identifier(NameStr(trigger->tgname))));
+            }
+        });
+}
+
+void TargetSurvey::check_constraints(Oid table) {
+    pg::scan_catalog<Form_pg_constraint>(
+        ConstraintRelationId, ConstraintRelidTypidNameIndexId, Anum_pg_constraint_conrelid, table,
+        [&](HeapTuple row, Form_pg_constraint constraint, TupleDesc descriptor) {
+            judge_.check_expression(pg::stored_expression(pg::column_of(row, descriptor, Anum_pg_constraint_conbin)),
+                                    RunsIn::AnyWriter, {ConstraintRelationId, constraint->oid});
+        });
+}
+
+void TargetSurvey::check_generated_columns(Oid table) {
+    pg::scan_catalog<Form_pg_attrdef>(
+        AttrDefaultRelationId, AttrDefaultIndexId, Anum_pg_attrdef_adrelid, table,
+        [&](HeapTuple row, Form_pg_attrdef value, TupleDesc descriptor) {
+            HeapTuple column = SearchSysCacheAttNum(table, value->adnum);
+            if (!HeapTupleIsValid(column)) {
+                return;
+            }
+            const bool generated = reinterpret_cast<Form_pg_attribute>(GETSTRUCT(column))->attgenerated != '\0';
+            ReleaseSysCache(column);
+            if (generated) {
+                judge_.check_expression(pg::stored_expression(pg::column_of(row, descriptor, Anum_pg_attrdef_adbin)),
+                                        RunsIn::AnyWriter, {AttrDefaultRelationId, value->oid});
+            }
+        });
+}
+
+// An index that is not ready counts too: a concurrent build can make it ready during the load.
+Access TargetSurvey::check_index(HeapTuple row, TupleDesc descriptor) {
+    const auto* index = reinterpret_cast<Form_pg_index>(GETSTRUCT(row));
+    const CodeJudge::User user{RelationRelationId, index->indexrelid};
+    for (const AttrNumber column : {Anum_pg_index_indexprs, Anum_pg_index_indpred}) {
+        judge_.check_expression(pg::stored_expression(pg::column_of(row, descriptor, column)), RunsIn::AnyWriter, user);
+    }
+    for (const Oid operator_class : oids_in(pg::column_of(row, descriptor, Anum_pg_index_indclass))) {
+        judge_.check_operator_class(operator_class, user);
+    }
+
+    Access access = Access::Shared;
+    pg::with_cached_row<Form_pg_class>(RELOID, index->indexrelid, [&](HeapTuple class_row, Form_pg_class form) {
+        if (!is_built_in_index_method(form->relam)) {
+            blockers_->add(describe_relation(form->oid),
+                           "uses an access method that is not known to allow several writers in one transaction",
+                           "Create the index after the load.");
+        } else if (form->relam == GIN_AM_OID && has_pending_list(class_row)) {
+            // The pending list is guarded by a page lock, and those do not conflict within a lock group.
+            blockers_->add_narrowing(
+                describe_relation(form->oid), "has fastupdate on, so its table takes one writer at a time",
+                psprintf("Run: ALTER INDEX %s SET (fastupdate = off);", pg::relation_name(form->oid)));
+            access = Access::OneWriter;
+        }
+        access = std::max(access, check_file(class_row));
+    });
+    return access;
+}
+
+// The rules for a file that is new in this transaction, which only the leader's relation cache knows about.
+Access TargetSurvey::check_file(HeapTuple class_row) {
+    if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(class_row->t_data))) {
+        return Access::Shared;
+    }
+    const auto* form = reinterpret_cast<Form_pg_class>(GETSTRUCT(class_row));
+    Relation relation = RelationIdGetRelation(form->oid);
+    const bool skips_wal = RelationIsPermanent(relation) && !RelationNeedsWAL(relation);
+    const bool leader_skips_extension_lock =
+        RELATION_IS_LOCAL(relation) && (!pg::kOnlyBrinSkipsExtensionLock || form->relam == BRIN_AM_OID);
+    RelationClose(relation);
+
+    if (form->relam == GIST_AM_OID && skips_wal) {
+        // Without WAL, the stand-in LSNs that order page splits come from each process's own memory.
+        blockers_->add_narrowing(describe_relation(form->oid),
+                                 "is written without WAL in this transaction, so its table takes one writer at a time",
+                                 "Create the index after the load.");
+        return Access::OneWriter;
+    }
+    if (leader_skips_extension_lock) {
+        if (blockers_->first_mention("new in this transaction")) {
+            blockers_->add_narrowing(describe_relation(form->oid),
+                                     "is new in this transaction, so the leader does not write beside the workers",
+                                     "Allow one more writer with braid.max_writers.");
+        }
+        return Access::LeaderAlone;
+    }
+    return Access::Shared;
+}
+
+void check_session(Blockers* blockers) {
+    if (IsolationIsSerializable()) {
+        blockers->add("the transaction", "is SERIALIZABLE, and the server would not count workers' writes as its own",
+                      "Use REPEATABLE READ for the load.");
+    }
+    if (replorigin_session_origin != InvalidRepOriginId) {
+        blockers->add("the session", "has a replication origin, which workers do not inherit",
+                      "Call pg_replication_origin_session_reset() first.");
+    }
+    if (IsInParallelMode() || !IsUnderPostmaster) {
+        blockers->add("the session", "cannot start workers here", "Run the load from an ordinary connection.");
+    }
+}
+
+}  // namespace braid::write
