@@ -22,7 +22,6 @@ endforeach()
 
 file(GLOB_RECURSE module_sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB install_scripts CONFIGURE_DEPENDS sql/extension/*.sql)
-if(module_sources)
 add_library(pg_braid MODULE ${module_sources})
 set_target_properties(pg_braid PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)
 target_include_directories(pg_braid PRIVATE include)
@@ -32,7 +31,6 @@ target_compile_options(pg_braid PRIVATE -fno-exceptions -fno-rtti -fno-strict-al
 target_link_libraries(pg_braid PRIVATE sanitizers)
 install(TARGETS pg_braid DESTINATION ${pg_pkglibdir})
 install(FILES pg_braid.control ${install_scripts} DESTINATION ${pg_sharedir}/extension)
-endif()
 
 # A Boost.Test program. Its main.cpp includes the whole runner, which a precompiled header would get in front of.
 function(add_test_program name folder)
@@ -44,12 +42,10 @@ function(add_test_program name folder)
 endfunction()
 
 # No server include path here, so a server header that leaks into policy/ fails the build.
-file(GLOB policy_sources CONFIGURE_DEPENDS src/policy/*.cpp)
-if(EXISTS ${CMAKE_SOURCE_DIR}/test/unit/main.cpp)
+file(GLOB policy_sources CONFIGURE_DEPENDS src/policy/*.cpp src/buffer/destination_buffers.cpp)
 add_test_program(unit_tests test/unit ${policy_sources})
 target_include_directories(unit_tests PRIVATE include)
 target_link_libraries(unit_tests PRIVATE sanitizers)
-endif()
 
 # The programs below start clusters from the initdb on PATH, so one build serves every server version.
 find_package(Threads REQUIRED)
@@ -60,13 +56,9 @@ target_include_directories(test_support PUBLIC test)
 target_include_directories(test_support SYSTEM PUBLIC ${pg_includedir})
 target_link_libraries(test_support PUBLIC ${LIBPQ} Threads::Threads)
 
-if(EXISTS ${CMAKE_SOURCE_DIR}/test/server/main.cpp)
 add_test_program(server_tests test/server)
 target_link_libraries(server_tests PRIVATE test_support)
-endif()
 
 file(GLOB bench_sources CONFIGURE_DEPENDS test/bench/*.cpp)
-if(bench_sources)
 add_executable(bench EXCLUDE_FROM_ALL ${bench_sources})
 target_link_libraries(bench PRIVATE test_support)
-endif()
