@@ -71,7 +71,6 @@ void compare_with_stock(Connection& db, const generator::Case& test) {
     BOOST_TEST(braid.observed_at_end == stock.observed_at_end);
     if (test.expects_workers && braid.rows() > 0) check_workers_wrote(db, braid.rows());
     if (db.boolean("SELECT to_regclass('t') IS NOT NULL")) check_integrity(db, "t");
-    BOOST_TEST_MESSAGE(braid.verdict);
 }
 
 }  // namespace

@@ -41,6 +41,11 @@ private:
     Connection create_database() const;
 };
 
+// For a test that needs no settings of its own, but changes or strains the whole cluster.
+struct UnsharedServer : Server {
+    UnsharedServer() : Server(Settings{}) {}
+};
+
 // Puts the session back on default settings, where the leader writes too and size decides the plan.
 void stop_forcing(Connection& db);
 

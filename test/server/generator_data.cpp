@@ -99,7 +99,7 @@ void add_data(Random& random, Case& test) {
 }
 
 void add_fault(Random& random, Case& test) {
-    test.has_fault = random.percent(30);
+    test.has_fault = random.percent(40);
     if (test.has_fault) random.pick(faults)(random, test);
 }
 

@@ -144,12 +144,8 @@ BOOST_FIXTURE_TEST_CASE(huge_values_among_small_ones_keep_the_cap, Server) {
     }
 }
 
-struct OwnCluster : Server {
-    OwnCluster() : Server(Settings{}) {}
-};
-
 // The default lock table holds about 10,000 locks: enough for stock, and not for a copy in every worker.
-BOOST_FIXTURE_TEST_CASE(five_thousand_partitions_fit_the_default_lock_table, OwnCluster) {
+BOOST_FIXTURE_TEST_CASE(five_thousand_partitions_fit_the_default_lock_table, UnsharedServer) {
     // Two levels, because adding a partition costs time in proportion to its siblings.
     db.exec("CREATE TABLE t (id bigint NOT NULL, k int NOT NULL) PARTITION BY RANGE (k)");
     for (int first = 0; first < 5000; first += 100) {

@@ -91,7 +91,7 @@ BOOST_AUTO_TEST_CASE(pg_stat_statements_counts_one_call_with_the_rows_and_wal_of
 }
 
 BOOST_AUTO_TEST_CASE(progress_shows_a_running_load_and_hides_its_details_from_other_users) {
-    Server server(Settings{});
+    UnsharedServer server;
     create_target(server.db);
     create_source(server.db, 40'000);
     server.db.exec(

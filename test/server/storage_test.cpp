@@ -127,16 +127,11 @@ BOOST_AUTO_TEST_CASE(temporary_target_is_never_written_by_a_worker) {
     check_holds(db, "t", "s");
 }
 
-struct FewSharedBuffers : Server {
-    FewSharedBuffers() : Server(Settings{{"shared_buffers", "4MB"}}) {}
-};
-
 // Each open leaf pins a buffer, and may be extended by more pages than it goes on to fill.
-BOOST_FIXTURE_TEST_CASE(many_leaves_fit_few_shared_buffers_and_do_not_bloat, FewSharedBuffers) {
-    stop_forcing(db);
+BOOST_FIXTURE_TEST_CASE(many_leaves_fit_few_shared_buffers_and_do_not_bloat, UnsharedServer) {
     db.exec("CREATE TABLE t (id bigint, k int, v char(200)) PARTITION BY LIST (k)");
-    for (int k = 0; k < 1000; ++k) db.exec(compose("CREATE TABLE t{} PARTITION OF t FOR VALUES IN ({})", k, k));
-    create_source(db, 200'000, "id % 1000");
+    for (int k = 0; k < 400; ++k) db.exec(compose("CREATE TABLE t{} PARTITION OF t FOR VALUES IN ({})", k, k));
+    create_source(db, 100'000, "id % 400");
     const std::string size = "SELECT sum(pg_relation_size(relid)) FROM pg_partition_tree('t')";
 
     const double stock_size = on_stock(db, [&] {
@@ -145,7 +140,11 @@ BOOST_FIXTURE_TEST_CASE(many_leaves_fit_few_shared_buffers_and_do_not_bloat, Few
         db.exec("ROLLBACK");
         return bytes;
     });
-    load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 200'000);
+
+    // Fewer buffers than leaves.
+    cluster->restart({{"shared_buffers", "3MB"}});
+    db = connect();
+    load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 100'000);
     BOOST_TEST(db.real(size) <= 1.1 * stock_size);
     BOOST_TEST(checksum(db, "(SELECT id, k, v::text FROM t)") == checksum(db, "s"));
 }

@@ -144,9 +144,8 @@ BOOST_AUTO_TEST_CASE(overlapping_ranges_are_caught_whichever_writers_get_them) {
 
 // The next three hold on either path, so they do not say which one must be taken.
 BOOST_AUTO_TEST_CASE(duplicate_under_a_deferred_key_fails_at_commit) {
-    db.exec(
-        "CREATE TABLE lenient (id bigint UNIQUE DEFERRABLE INITIALLY DEFERRED);"
-        "BEGIN; INSERT INTO lenient SELECT id FROM s UNION ALL SELECT 7");
+    db.exec("CREATE TABLE lenient (id bigint UNIQUE DEFERRABLE INITIALLY DEFERRED)");
+    db.exec("BEGIN; INSERT INTO lenient SELECT id FROM s UNION ALL SELECT 7");
     BOOST_TEST(db.try_exec("COMMIT").sqlstate == "23505");
     BOOST_TEST(count_rows(db, "lenient") == 0);
 }

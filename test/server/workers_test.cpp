@@ -56,15 +56,15 @@ BOOST_AUTO_TEST_CASE(leader_finishes_alone_when_no_worker_is_free) {
 }
 
 #ifdef __linux__
-struct OwnCluster : Server {
-    OwnCluster() : Server(Settings{}) {}
-};
 
 // Such a worker counts as launched, and sends no error. Parallel queries report it as 55000.
-BOOST_FIXTURE_TEST_CASE(workers_that_cannot_be_forked_do_not_hang_the_load, OwnCluster) {
+BOOST_FIXTURE_TEST_CASE(workers_that_cannot_be_forked_do_not_hang_the_load, UnsharedServer) {
     create_target(db);
     create_source(db, 30'000);
     db.exec("SET braid.write_mem = '1MB'");
+
+    Connection reader = connect();
+    reader.exec("SET max_parallel_workers_per_gather = 0");
 
     const pid_t postmaster = std::stoi(support::read_file(cluster->data_directory() / "postmaster.pid"));
     rlimit usual{};
@@ -75,7 +75,7 @@ BOOST_FIXTURE_TEST_CASE(workers_that_cannot_be_forked_do_not_hang_the_load, OwnC
     for (const char* source : {"s", "(SELECT * FROM s LIMIT 30000) s"}) {
         const Outcome outcome = db.try_exec(compose("INSERT INTO t SELECT * FROM {}", source));
         BOOST_TEST((outcome.ok() || outcome.sqlstate == "55000"), outcome.message);
-        BOOST_TEST(count_rows(db, "t") == (outcome.ok() ? 30'000 : 0));
+        BOOST_TEST(count_rows(reader, "t") == (outcome.ok() ? 30'000 : 0));
         db.exec("TRUNCATE t");
     }
     BOOST_TEST(contains(cluster->log(), "could not fork"));
