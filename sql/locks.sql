@@ -18,10 +18,12 @@ WHERE pid = pg_backend_pid() AND coalesce(owner.relname, index_owner.relname, c.
 -- Lists the locks that either run holds, and marks those that only one does.
 CREATE FUNCTION compare_locks(statement text) RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
+    enabled bool;
     stock text[];
     braid text[];
 BEGIN
-    FOR enabled IN 0..1 LOOP
+    -- The first run fills the session's caches, which takes further locks.
+    FOREACH enabled IN ARRAY '{off, off, on}'::bool[] LOOP
         BEGIN
             PERFORM set_config('braid.enable_write', enabled::text, true);
             EXECUTE statement;

@@ -58,7 +58,7 @@ CREATE FUNCTION spine(plan jsonb) RETURNS text LANGUAGE sql STRICT AS $$
     SELECT concat_ws(' > ',
         CASE WHEN (plan -> 'Parallel Aware')::bool THEN 'Parallel ' ELSE '' END
             || coalesce(plan ->> 'Custom Plan Provider', plan ->> 'Node Type'),
-        spine(jsonb_path_query_first(plan, '$.Plans[*] ? (@."Parent Relationship" == "Outer")')))
+        spine(jsonb_path_query_first(plan, '$.Plans[*] ? (@."Parent Relationship" like_regex "Outer|Subquery")')))
 $$;
 
 CREATE FUNCTION contents(target regclass, compared text, OUT tables bigint, OUT digest text)
@@ -90,7 +90,8 @@ EXCEPTION
     WHEN OTHERS THEN
         GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, context = PG_EXCEPTION_CONTEXT;
         outcome := concat_ws(E'\n  ', SQLSTATE || ' ' || SQLERRM, nullif(detail, ''));
-        how := CASE WHEN context ~ 'parallel worker' THEN 'in a worker' ELSE 'in the leader' END;
+        how := CASE WHEN SQLSTATE ~ '^22' OR SQLERRM ~ 'no partition|partition constraint' THEN 'in any process'
+                    WHEN context ~ 'parallel worker' THEN 'in a worker' ELSE 'in the leader' END;
 END $$;
 
 -- Runs an INSERT on stock and on pg_braid, and keeps neither. "As stock" means the same row count and the same rows in

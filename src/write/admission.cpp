@@ -70,7 +70,11 @@ Admission* Admission::decide(const PlannedStmt* statement, const InsertPlan& pla
 }
 
 BRAID_SQL_FUNCTION(braid_write_blockers) {
-    Relation table = table_open(PG_GETARG_OID(0), AccessShareLock);
+    Relation table = try_table_open(PG_GETARG_OID(0), AccessShareLock);
+    if (table == nullptr) {
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+                errmsg("relation with OID %u does not exist", PG_GETARG_OID(0)));
+    }
     Blockers blockers;
     TargetSurvey survey(&blockers);
     check_session(&blockers);

@@ -63,10 +63,16 @@ const char* relabel_hint(Form_pg_proc function, bool make_stable) {
 
 }  // namespace
 
+void CodeUses::add_type(Oid type) {
+    if (!is_built_in(type)) {
+        types = list_append_unique_oid(types, type);
+    }
+}
+
 void CodeUses::collect(Node* expression, const Node* except) {
     const auto add_types = [this](const List* candidates) {
         for (const Oid type : pg::each<Oid>(candidates)) {
-            types = is_built_in(type) ? types : list_append_unique_oid(types, type);
+            add_type(type);
         }
     };
     const check_function_callback add_function = [](Oid function, void* context) {
@@ -83,8 +89,8 @@ void CodeUses::collect(Node* expression, const Node* except) {
             return false;
         }
         check_functions_in_node(node, add_function, this);
-        if (builds_values(node) && !is_built_in(exprType(node))) {
-            types = list_append_unique_oid(types, exprType(node));
+        if (builds_values(node)) {
+            add_type(exprType(node));
         } else if (IsA(node, RangeTblFunction)) {
             add_types(castNode(RangeTblFunction, node)->funccoltypes);
         } else if (IsA(node, TableFunc)) {

@@ -84,6 +84,17 @@ const Node* function_run_before_first_row(const Query* query) {
     return may_be_inlined ? nullptr : pg::as_node(function);
 }
 
+// The planner fills omitted columns with NULLs, and those still pass through their domain's constraints.
+void collect_omitted_columns(const Query* query, CodeUses* code) {
+    Relation target = table_open(rt_fetch(query->resultRelation, query->rtable)->relid, NoLock);
+    for (AttrNumber number = 1; number <= RelationGetNumberOfAttributes(target); ++number) {
+        if (get_tle_by_resno(query->targetList, number) == nullptr) {
+            code->add_type(TupleDescAttr(RelationGetDescr(target), number - 1)->atttypid);
+        }
+    }
+    table_close(target, NoLock);
+}
+
 // Positional, so that equal expressions keep their own values. Constants stay: ModifyTable insists on a NULL
 // constant for each dropped or generated column.
 List* pass_through_list(const List* source_list) {
@@ -151,6 +162,7 @@ PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamLi
     if (!settings::force && source->plan_rows < kFewRows && !is_costly && !traits.size_is_a_guess) {
         return stock;
     }
+    collect_omitted_columns(query, &details.code);
     details.known_large = settings::force || source->plan_rows >= kKnownLargeRows;
     if (spare != nullptr && (details.known_large || is_costly)) {
         add_parallel_statement(&details, stock, {plan_as_usual, spare, text, options, parameters});

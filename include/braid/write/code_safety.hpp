@@ -12,6 +12,7 @@ struct CodeUses {
 
     // `except` is a subtree to leave out.
     void collect(Node* expression, const Node* except = nullptr);
+    void add_type(Oid type);
 };
 
 enum class RunsIn : uint8_t { Leader, AnyWriter };

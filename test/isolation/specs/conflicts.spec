@@ -12,7 +12,7 @@ setup {
 teardown { DROP TABLE t; }
 
 session loader
-setup { LOAD 'pg_braid'; SET braid.force = on; SET braid.max_writers = 3; SET min_parallel_table_scan_size = 0; SET deadlock_timeout = '10min'; }
+setup { LOAD 'pg_braid'; SET braid.force = on; SET braid.max_writers = 2; SET min_parallel_table_scan_size = 0; SET deadlock_timeout = '10min'; }
 step begin { BEGIN; INSERT INTO t VALUES (0, 0); }
 step load { INSERT INTO t SELECT id, id % 2 FROM generate_series(1, 2000) id; }
 step who_wrote { SELECT rows, worker_rows FROM braid.last_write(); }

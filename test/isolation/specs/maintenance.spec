@@ -10,7 +10,7 @@ setup {
     CREATE TABLE t_2 PARTITION OF t FOR VALUES IN (2);
     ALTER TABLE t_1 ALTER note SET STORAGE EXTERNAL;
     CREATE TABLE source AS
-    SELECT id, id % 2 AS kind, repeat('x', CASE WHEN id % 100 = 1 THEN 9000 ELSE 1 END) AS note
+    SELECT id, id % 2 AS kind, CASE WHEN id % 100 = 1 THEN 9000 ELSE 1 END AS length
     FROM generate_series(1, 2000) id;
 }
 
@@ -25,9 +25,10 @@ setup {
 
 teardown { DROP TABLE t, source; }
 
+# One worker only: the tester would take two that queue to extend a table for a blocked session.
 session loader
-setup { LOAD 'pg_braid'; SET braid.force = on; SET braid.max_writers = 3; SET min_parallel_table_scan_size = 0; }
-step load { BEGIN; INSERT INTO t TABLE source; SELECT rows, worker_rows FROM braid.last_write(); }
+setup { LOAD 'pg_braid'; SET braid.force = on; SET braid.max_writers = 2; SET min_parallel_table_scan_size = 0; }
+step load { BEGIN; INSERT INTO t SELECT id, kind, repeat('x', length) FROM source; SELECT rows, worker_rows FROM braid.last_write(); }
 step commit { COMMIT; }
 step rollback { ROLLBACK; }
 

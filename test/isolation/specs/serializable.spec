@@ -12,7 +12,7 @@ setup {
 teardown { DROP TABLE t; }
 
 session a
-setup { LOAD 'pg_braid'; SET braid.force = on; SET braid.max_writers = 3; SET min_parallel_table_scan_size = 0; }
+setup { LOAD 'pg_braid'; SET braid.force = on; SET braid.max_writers = 2; SET min_parallel_table_scan_size = 0; }
 step a_read { BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT count(*) FROM t_1; }
 step a_load {
     INSERT INTO t SELECT generate_series(1, 2000), 0;
@@ -21,7 +21,7 @@ step a_load {
 step a_commit { COMMIT; }
 
 session b
-setup { LOAD 'pg_braid'; SET braid.force = on; SET braid.max_writers = 3; SET min_parallel_table_scan_size = 0; }
+setup { LOAD 'pg_braid'; SET braid.force = on; SET braid.max_writers = 2; SET min_parallel_table_scan_size = 0; }
 step b_read { BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT count(*) FROM t_0; }
 step b_load { INSERT INTO t SELECT generate_series(1, 2000), 1; }
 step b_commit { COMMIT; }

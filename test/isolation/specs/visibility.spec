@@ -13,7 +13,7 @@ setup {
 teardown { DROP TABLE t, source; }
 
 session loader
-setup { LOAD 'pg_braid'; SET braid.force = on; SET braid.max_writers = 3; SET min_parallel_table_scan_size = 0; }
+setup { LOAD 'pg_braid'; SET braid.force = on; SET braid.max_writers = 2; SET min_parallel_table_scan_size = 0; }
 step begin { BEGIN; }
 step begin_repeatable { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM source; }
 step load { INSERT INTO t SELECT * FROM source ORDER BY id; }
