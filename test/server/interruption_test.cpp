@@ -163,7 +163,7 @@ BOOST_AUTO_TEST_CASE(worker_terminated_while_it_writes_toasted_values_exits_clea
                 gate.condition());
         wait_until("workers are writing TOAST chunks",
                    [&] { return !db.busy() || watcher.observer.integer("SELECT pg_table_size('t0')") > 1'000'000; });
-        watcher.observer.exec("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE leader_pid IS NOT NULL");
+        watcher.observer.exec(compose("SELECT pg_terminate_backend({})", watcher.worker_pids().at(round % 2)));
         BOOST_TEST(db.wait().sqlstate == "57P01");
         check_nothing_is_left(segments_before);
         check_integrity(db, "t");
