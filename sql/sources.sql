@@ -72,3 +72,37 @@ SELECT distinct_keys('SELECT id, gen_random_uuid(), gen_random_uuid() FROM sourc
 SELECT distinct_keys('SELECT id, gen_random_uuid(), gen_random_uuid() FROM source ORDER BY note LIMIT 2000');
 SELECT distinct_keys('SELECT b, a, c FROM (SELECT gen_random_uuid() a, gen_random_uuid() c, id b FROM source) s');
 SELECT distinct_keys('SELECT id, gen_random_uuid() FROM source JOIN kinds USING (kind)');
+
+-- What is random in FROM or in a sub-query is computed once, not once in each writer.
+SELECT distinct_keys('SELECT id, batch, batch FROM source, gen_random_uuid() batch');
+SELECT distinct_keys('SELECT id, b, b FROM source JOIN (SELECT kind, gen_random_uuid() b FROM kinds) k USING (kind)');
+SELECT spine(plan_of(statement)) FROM unnest(ARRAY[
+    'INSERT INTO t SELECT source.* FROM source JOIN kinds TABLESAMPLE BERNOULLI (50) USING (kind)',
+    'INSERT INTO t SELECT * FROM source WHERE kind IN (SELECT kind FROM kinds WHERE gen_random_uuid()::text < ''8'')',
+    'INSERT INTO t SELECT source.* FROM source JOIN kinds TABLESAMPLE BERNOULLI (50) REPEATABLE (1) USING (kind)'
+]) statement;
+
+-- A sub-query that a condition keeps from running does not run.
+SELECT compare($$INSERT INTO t SELECT id, coalesce(kind, (SELECT kind FROM kinds)) FROM source$$);
+
+-- A temporary table's value out of line, as the result of a sub-query and as a parameter.
+SELECT compare($$INSERT INTO t SELECT id, kind, (SELECT noise FROM scratch WHERE id = 1) FROM source WHERE id <= 100$$);
+SET plan_cache_mode = force_generic_plan;
+DO $$
+DECLARE
+    value text := (SELECT noise FROM scratch WHERE id = 1);
+BEGIN
+    INSERT INTO t SELECT id, kind, value FROM source WHERE id <= 100;
+END $$;
+SELECT count(*), min(how) FROM t, written WHERE note = noise(1, 400);
+RESET plan_cache_mode;
+
+-- The next statement can delete what workers toasted, after a function has advanced the command counter.
+CREATE TABLE calls (n int);
+CREATE FUNCTION noted() RETURNS SETOF int LANGUAGE plpgsql
+AS $$BEGIN INSERT INTO calls VALUES (1); RETURN QUERY SELECT generate_series(1, 30); END$$;
+BEGIN;
+INSERT INTO t SELECT -n, 0, noise(n, 400) FROM noted() n;
+DELETE FROM t WHERE id < 0;
+TABLE written;
+ROLLBACK;

@@ -69,6 +69,8 @@ SELECT block_and_cure('ALTER TABLE t_1 ADD CHECK (queries(id) > 0)',
 SELECT compare($$INSERT INTO t SELECT catches(id), kind FROM source$$);
 SELECT compare($$INSERT INTO t SELECT calls(id), kind, noise(id, 200) FROM source WHERE id <= 60$$);
 SELECT compare($$INSERT INTO t SELECT raises(id), kind FROM source$$);
+CREATE FUNCTION plus(a int, b int DEFAULT queries(0)) RETURNS int IMMUTABLE PARALLEL SAFE RETURN a + b;
+SELECT compare($$INSERT INTO t SELECT plus(id), kind FROM source$$);
 
 -- A volatile function sees the rows inserted before it.
 CREATE FUNCTION rows_so_far() RETURNS int LANGUAGE sql VOLATILE PARALLEL SAFE AS 'SELECT count(*) FROM t';

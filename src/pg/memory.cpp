@@ -3,9 +3,6 @@
 namespace braid::pg {
 namespace {
 
-// Starting workers takes further small segments, and a failure there could no longer be turned into a fallback.
-constexpr size_t kHeadroom = 1024 * 1024;
-
 bool is_lack_of_resources(int sqlstate) {
     return ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_INSUFFICIENT_RESOURCES ||
            ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_SYSTEM_ERROR;
@@ -13,7 +10,7 @@ bool is_lack_of_resources(int sqlstate) {
 
 }  // namespace
 
-dsm_segment* try_create_segment(size_t size, const char** failure) {
+dsm_segment* try_create_segment(size_t size, size_t headroom, const char** failure) {
     MemoryContext context = CurrentMemoryContext;
     ResourceOwner owner = CurrentResourceOwner;
     dsm_segment* volatile segment = nullptr;
@@ -24,7 +21,7 @@ dsm_segment* try_create_segment(size_t size, const char** failure) {
     BeginInternalSubTransaction(nullptr);
     PG_TRY();
     {
-        dsm_create(kHeadroom, 0);
+        dsm_create(headroom, 0);
         segment = dsm_create(size, 0);
         dsm_pin_mapping(segment);
     }

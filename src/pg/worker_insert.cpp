@@ -37,8 +37,9 @@ void as_if_leader(Insert insert) {
 
 }  // namespace
 
-void multi_insert(Relation table, TupleTableSlot** slots, int count, CommandId command, BulkInsertState state) {
-    as_if_leader([&] { table_multi_insert(table, slots, count, command, 0, state); });
+void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId command, int options,
+                  BulkInsertState state) {
+    as_if_leader([&] { table_multi_insert(table, slots.data(), slots.size(), command, options, state); });
 }
 
 }  // namespace braid::pg

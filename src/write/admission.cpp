@@ -1,6 +1,7 @@
 #include "braid/pg/catalog.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/result_rows.hpp"
+#include "braid/settings.hpp"
 #include "braid/write/insert_node.hpp"
 
 namespace braid::write {
@@ -48,12 +49,26 @@ void check_columns(Relation table, CodeJudge& judge, Blockers* blockers) {
     }
 }
 
+// The stock plan keeps its hash tables in private memory.
+size_t shared_hash_bytes(PlannedStmt* statement) {
+    constexpr double kBytesPerEntry = 48;
+    double bytes = 0;
+    pg::visit_plans(statement, [&](Plan** place) {
+        if (IsA(*place, Hash) && (*place)->parallel_aware) {
+            const double table = castNode(Hash, *place)->rows_total * ((*place)->plan_width + kBytesPerEntry);
+            // The area grows by doubling.
+            bytes += 2 * std::min(table, static_cast<double>(get_hash_memory_limit()) * settings::writers());
+        }
+    });
+    return static_cast<size_t>(bytes);
+}
+
 }  // namespace
 
-Admission* Admission::decide(const PlannedStmt* statement, const InsertPlan& plan, bool reserve) {
+Admission* Admission::decide(PlannedStmt* statement, const InsertPlan& plan, bool reserve) {
     const Index target_index = linitial_int(castNode(ModifyTable, statement->planTree)->resultRelations);
     const LoadRequest request{rt_fetch(target_index, statement->rtable)->relid, target_index,
-                              plan.source == SourceKind::Partial, plan.known_large};
+                              plan.source == SourceKind::Partial, plan.known_large, shared_hash_bytes(statement)};
     auto* admission = pg::make<Admission>();
     Blockers* blockers = &admission->blockers;
     TargetSurvey survey(blockers);

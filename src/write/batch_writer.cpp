@@ -15,6 +15,17 @@ constexpr size_t kMostBytes = 256 * 1024;
 // A table is extended ahead of need by at most this fraction of what the writer has put into it.
 constexpr uint64 kExtensionDivisor = 32;
 
+// Rows up to this length leave too little of a page unused to be worth coming back for.
+constexpr size_t kShortRow = 400;
+
+// Once the writer has had to extend a leaf, the free space map has nothing for it. Not asking saves time, keeps late
+// rows off early pages, and stops contention for the extension lock from adding dozens of pages to a small leaf.
+bool may_skip_free_space_map(const OpenLeaf* leaf, size_t longest_row) {
+    const BlockNumber last_used = RelationGetTargetBlock(leaf->table());
+    const bool extended = last_used != InvalidBlockNumber && last_used >= leaf->blocks_at_opening;
+    return longest_row <= kShortRow && (extended || leaf->blocks_at_opening == 0);
+}
+
 // Most tables have at most NOT NULL constraints, and most rows no NULL.
 bool needs_checking(const OpenLeaf* leaf, HeapTuple row) {
     const TupleConstr* constraints = RelationGetDescr(leaf->table())->constr;
@@ -32,9 +43,11 @@ const TupleTableSlotOps BatchWriter::kCarrierOps = [] {
     return ops;
 }();
 
-BatchWriter::BatchWriter(SharedLoad* load, OpenLeaves* leaves, ResultRelInfo* target, EState* estate)
+BatchWriter::BatchWriter(SharedLoad* load, OpenLeaves* leaves, SortedIndexes* sorted_indexes, ResultRelInfo* target,
+                         EState* estate)
     : load_(load),
       leaves_(leaves),
+      sorted_indexes_(sorted_indexes),
       estate_(estate),
       scratch_(AllocSetContextCreate(CurrentMemoryContext, "braid batch", 32 * 1024, 32 * 1024, 1024 * 1024)),
       target_slot_(MakeSingleTupleTableSlot(RelationGetDescr(target->ri_RelationDesc), &TTSOpsHeapTuple)),
@@ -51,11 +64,13 @@ void BatchWriter::write(OpenLeaf* leaf, buffer::Segment* batch) {
     in_leaf_memory(leaf, estate_, [&] {
         pg::in_context(scratch_, [&] {
             buffer::for_each_row(batch, [&](const HeapTupleData& flat_row) {
+                carriers_[rows_].ordinal = buffer::ordinal_of(flat_row.t_data);
                 HeapTuple row = &(carriers_[rows_++].tuple = flat_row);
                 if (needs_checking(leaf, row)) {
                     check_row(leaf, row);
                 }
                 bytes_ += row->t_len;
+                longest_row_ = std::max<size_t>(longest_row_, row->t_len);
                 may_toast_ = may_toast_ || row->t_len > TOAST_TUPLE_THRESHOLD || HeapTupleHasExternal(row);
                 if (rows_ == kMostRows || bytes_ >= kMostBytes) {
                     flush(leaf);
@@ -103,13 +118,17 @@ void BatchWriter::check_row(OpenLeaf* leaf, HeapTuple row) {
 
 void BatchWriter::flush(OpenLeaf* leaf) {
     insert_into_heap(leaf);
-    if (leaf->info.ri_NumIndices > 0) {
+    if (std::cmp_greater(leaf->info.ri_NumIndices, leaf->sorted_count)) {
         insert_into_indexes(leaf);
+    }
+    if (leaf->sorted_count > 0) {
+        leave_for_sorted_indexes(leaf);
     }
     ExecClearTuple(leaf->slot);
     MemoryContextReset(scratch_);
     rows_ = 0;
     bytes_ = 0;
+    longest_row_ = 0;
     may_toast_ = false;
 }
 
@@ -127,8 +146,8 @@ void BatchWriter::insert_into_heap(OpenLeaf* leaf) {
     if (decodable) {
         load_->wal_gate.enter(may_toast_);
     }
-    pg::multi_insert(leaf->table(), carrier_slots_.data(), static_cast<int>(rows_), load_->spec.command,
-                     &leaf->bulk_state);
+    const int options = !may_toast_ && may_skip_free_space_map(leaf, longest_row_) ? TABLE_INSERT_SKIP_FSM : 0;
+    pg::multi_insert(leaf->table(), carrier_slots_.first(rows_), load_->spec.command, options, &leaf->bulk_state);
     if (decodable) {
         load_->wal_gate.leave(may_toast_);
     }
@@ -177,6 +196,15 @@ void BatchWriter::insert_into_indexes(OpenLeaf* leaf) {
             ResetPerTupleExprContext(estate_);
         }
     });
+}
+
+void BatchWriter::leave_for_sorted_indexes(OpenLeaf* leaf) {
+    const std::span<policy::StoredRow> stored = pg::make_array<policy::StoredRow>(rows_);
+    std::ranges::transform(carriers_.first(rows_), stored.begin(), [](Carrier& carrier) {
+        return policy::StoredRow::at(ItemPointerGetBlockNumber(&carrier.slot.tts_tid),
+                                     ItemPointerGetOffsetNumber(&carrier.slot.tts_tid), carrier.ordinal);
+    });
+    sorted_indexes_->add(leaf, stored);
 }
 
 void BatchWriter::close() { ExecDropSingleTupleTableSlot(target_slot_); }

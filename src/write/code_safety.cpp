@@ -149,6 +149,8 @@ void CodeJudge::check_function(Oid function, RunsIn place, User user) {
         if (is_built_in(function)) {
             return;
         }
+        check_expression(pg::stored_expression(pg::column_of(row, PROCOID, Anum_pg_proc_proargdefaults)), place,
+                         {ProcedureRelationId, function});
         if (form->prokind == PROKIND_AGGREGATE) {
             check_aggregate(function, place);
         } else if (!compiled) {

@@ -34,7 +34,7 @@ struct WorkerNode {
         writer->wait_for_start();
         if (PlanState* source = outerPlanState(this)) {
             if (Producer* producer = Producer::start(writer)) {
-                producer->drain(source, nullptr, [] {});
+                producer->drain(source, ExecProcNode(source), [] {});
                 ExecShutdownNode(source);
                 producer->finish();
             }

@@ -20,13 +20,37 @@ std::optional<InsertPlan> insert_plan_of(const PlannedStmt* statement) {
     return InsertPlan::from_private(castNode(CustomScan, outerPlan(statement->planTree))->custom_private);
 }
 
-// A parallel source gives its rows in another order than stock's, so it runs only when the load will too.
+// Parameters are sent to workers as they are, and a PL/pgSQL variable can point into a temporary table.
+bool has_temporary_value(ParamListInfo parameters) {
+    for (int i = 0; parameters != nullptr && i < parameters->numParams; ++i) {
+        ParamExternData fetched;
+        const ParamExternData* parameter = parameters->paramFetch != nullptr
+                                               ? parameters->paramFetch(parameters, i + 1, true, &fetched)
+                                               : &parameters->params[i];
+        if (!OidIsValid(parameter->ptype) || parameter->isnull || get_typlen(parameter->ptype) != -1) {
+            continue;
+        }
+        const auto* value = reinterpret_cast<const varlena*>(DatumGetPointer(parameter->value));
+        if (VARATT_IS_EXTERNAL_ONDISK(value) &&
+            get_rel_persistence(buffer::toast_table_of(value)) == RELPERSISTENCE_TEMP) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// A parallel source gives its rows in another order than stock's, so it runs only when the load will too. Otherwise
+// the stock source gets an admission of its own, which asks for less.
 Admission* choose_statement(QueryDesc* query, PlannedStmt* parallel, int flags) {
+    if (has_temporary_value(query->params)) {
+        return nullptr;
+    }
     const bool will_run = (flags & EXEC_FLAG_EXPLAIN_ONLY) == 0;
     Admission* admission = Admission::decide(parallel, insert_plan_of(parallel).value_or(InsertPlan{}), will_run);
-    if (!admission->blockers.force_fallback()) {
-        query->plannedstmt = parallel;
+    if (admission->blockers.force_fallback()) {
+        return nullptr;
     }
+    query->plannedstmt = parallel;
     return admission;
 }
 

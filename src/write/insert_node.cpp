@@ -84,9 +84,15 @@ TupleTableSlot* InsertNode::pass_on(TupleTableSlot* row) {
 void InsertNode::run_load(TupleTableSlot* first_row) {
     Load* load = admission->load;
     const PartialSource partial{source(), plan.init_params};
-    load->begin(estate(), plan.source == SourceKind::Partial ? &partial : nullptr);
+    load->enter_parallel_mode(estate());
+    // The source's own workers start first, or the writers could leave it none.
+    if (plan.source == SourceKind::Gathered) {
+        first_row = ExecProcNode(source());
+    }
+    load->start(plan.source == SourceKind::Partial ? &partial : nullptr);
     if (Producer* producer = load->producer()) {
-        producer->drain(source(), first_row, [&] { load->add_workers_if_behind(); });
+        producer->drain(source(), plan.source == SourceKind::Partial ? ExecProcNode(source()) : first_row,
+                        [&] { load->add_workers_if_behind(); });
     }
 
     // Any Gather, even in an initplan, must be gone before parallel mode ends.

@@ -3,11 +3,11 @@
 
 #include "braid/write/insert_plan.hpp"
 
-#include "braid/pg/catalog.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/settings.hpp"
 #include "braid/write/insert_node.hpp"
 #include "braid/write/parallel_source.hpp"
+#include "braid/write/source_traits.hpp"
 
 namespace braid::write {
 namespace {
@@ -19,69 +19,6 @@ planner_hook_type previous_planner = nullptr;
 
 PlannedStmt* plan_as_usual(Query* query, const char* text, int options, ParamListInfo parameters) {
     return (previous_planner != nullptr ? previous_planner : standard_planner)(query, text, options, parameters);
-}
-
-struct SourceTraits {
-    bool reads_tables = false;
-    bool size_is_a_guess = false;
-};
-
-bool has_only_constants(List* arguments) {
-    bool constant = true;
-    pg::visit_nodes(pg::as_node(arguments), [&](Node* node) {
-        constant = constant && !IsA(node, Param) && !IsA(node, Var) && !IsA(node, SubLink);
-        return constant;
-    });
-    return constant;
-}
-
-// The planner sizes a set-returning function only if that has a support function and constant arguments.
-SourceTraits traits_of(Query* query) {
-    SourceTraits traits;
-    pg::visit_nodes(pg::as_node(query), [&](Node* node) {
-        if (IsA(node, Query)) {
-            const Query* level = castNode(Query, node);
-            int index = 0;
-            for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(level->rtable)) {
-                const bool is_source = ++index != level->resultRelation && entry->inFromCl;
-                traits.reads_tables = traits.reads_tables || (is_source && entry->rtekind == RTE_RELATION);
-                traits.size_is_a_guess =
-                    traits.size_is_a_guess || entry->rtekind == RTE_TABLEFUNC || entry->self_reference;
-            }
-        } else if (IsA(node, FuncExpr) && castNode(FuncExpr, node)->funcretset) {
-            const FuncExpr* call = castNode(FuncExpr, node);
-            traits.size_is_a_guess = traits.size_is_a_guess || !OidIsValid(get_func_support(call->funcid)) ||
-                                     !has_only_constants(call->args);
-        }
-        return true;
-    });
-    return traits;
-}
-
-// A function that is the only thing in FROM has run to its end before the first row arrives, and so before parallel
-// mode begins. It may therefore do anything, unless the planner can inline it.
-const Node* function_run_before_first_row(const Query* query) {
-    const List* from = query->jointree->fromlist;
-    if (list_length(from) != 1 || !IsA(linitial(from), RangeTblRef)) {
-        return nullptr;
-    }
-    const RangeTblEntry* entry = rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable);
-    if (entry->rtekind == RTE_SUBQUERY) {
-        return function_run_before_first_row(entry->subquery);
-    }
-    if (entry->rtekind != RTE_FUNCTION || list_length(entry->functions) != 1) {
-        return nullptr;
-    }
-    const RangeTblFunction* function = linitial_node(RangeTblFunction, entry->functions);
-    if (!IsA(function->funcexpr, FuncExpr)) {
-        return nullptr;
-    }
-    const Oid oid = castNode(FuncExpr, function->funcexpr)->funcid;
-    bool may_be_inlined = true;
-    pg::with_cached_row<Form_pg_proc>(PROCOID, oid, [&](HeapTuple /*row*/, Form_pg_proc form) {
-        may_be_inlined = form->prolang == SQLlanguageId && form->provolatile != PROVOLATILE_VOLATILE;
-    });
-    return may_be_inlined ? nullptr : pg::as_node(function);
 }
 
 // The planner fills omitted columns with NULLs, and those still pass through their domain's constraints.
@@ -146,12 +83,11 @@ PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamLi
     }
 
     // The planner scribbles on the query, so all reading of it comes first.
-    const SourceTraits traits = traits_of(query);
+    const SourceTraits traits = SourceTraits::of(query);
     InsertPlan details;
     details.caller_allows_workers = (options & CURSOR_OPT_PARALLEL_OK) != 0;
-    const Node* early_function = function_run_before_first_row(query);
-    details.code.collect(pg::as_node(query), early_function);
-    Query* spare = traits.reads_tables && early_function == nullptr ? pg::copy_node(query) : nullptr;
+    details.code.collect(pg::as_node(query), traits.early_function);
+    Query* spare = traits.may_be_split ? pg::copy_node(query) : nullptr;
 
     PlannedStmt* stock = plan_as_usual(query, text, options, parameters);
     if (!IsA(stock->planTree, ModifyTable)) {
@@ -164,7 +100,7 @@ PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamLi
     }
     collect_omitted_columns(query, &details.code);
     details.known_large = settings::force || source->plan_rows >= kKnownLargeRows;
-    if (spare != nullptr && (details.known_large || is_costly)) {
+    if (spare != nullptr && (details.known_large || is_costly) && !parallel_plan_could_differ(spare)) {
         add_parallel_statement(&details, stock, {plan_as_usual, spare, text, options, parameters});
     }
     put_node_under_modify_table(stock, details);

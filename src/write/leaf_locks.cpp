@@ -1,7 +1,9 @@
 #include "braid/write/leaf_locks.hpp"
 
+#include "braid/pg/catalog.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/write/sorted_indexes.hpp"
 
 namespace braid::write {
 namespace {
@@ -73,8 +75,7 @@ void LeafLocks::grant(SharedLeaf& leaf) {
             lock_parents(leaf.facts.oid, load_->spec.target);
         }
         Relation table = table_open(leaf.facts.oid, RowExclusiveLock);
-        if ((pg_atomic_read_u32(&leaf.locks_held) & kHeap) == 0 &&
-            !TargetSurvey::confirm(leaf.facts, leaf.facts.oid == load_->spec.target)) {
+        if ((pg_atomic_read_u32(&leaf.locks_held) & kHeap) == 0 && !admit(table, leaf)) {
             granted |= kUnfit;
         }
         if ((missing & kToast) != 0 && OidIsValid(table->rd_rel->reltoastrelid)) {
@@ -87,6 +88,26 @@ void LeafLocks::grant(SharedLeaf& leaf) {
     MemoryContextDelete(scratch);
     pg_atomic_fetch_or_u32(&leaf.locks_held, granted);
     ConditionVariableBroadcast(&load_->locks_granted);
+}
+
+// A GIN index is locked too, or its fastupdate option could be turned on while no writer has it open.
+bool LeafLocks::admit(Relation table, SharedLeaf& leaf) {
+    for (const Oid index : pg::each<Oid>(RelationGetIndexList(table))) {
+        if (leaf.facts.access != policy::Access::OneWriter && pg::access_method_of(index) == GIN_AM_OID) {
+            LockRelationOid(index, RowExclusiveLock);
+            locked_indexes_ = pg::in_context(memory_, [&] { return lappend_oid(locked_indexes_, index); });
+        }
+    }
+    if (leaf.facts.may_index_late) {
+        SortedIndexes::choose(table, &leaf);
+    }
+    return TargetSurvey::confirm(leaf.facts, leaf.facts.oid == load_->spec.target);
+}
+
+void LeafLocks::release_indexes() {
+    for (const Oid index : pg::each<Oid>(std::exchange(locked_indexes_, NIL))) {
+        UnlockRelationOid(index, RowExclusiveLock);
+    }
 }
 
 }  // namespace braid::write

@@ -14,6 +14,9 @@ using policy::Routing;
 constexpr size_t kBatchWeight = 64 * 1024;
 constexpr size_t kForcedBatchWeight = 4 * 1024;
 
+// Starting workers takes further small segments, and a failure there could no longer be turned into a fallback.
+constexpr size_t kHeadroom = 1024 * 1024;
+
 LeaderRole leader_role_for(const LoadRequest& request) {
     if (settings::force || !parallel_leader_participation) {
         return LeaderRole::Abstain;
@@ -22,7 +25,7 @@ LeaderRole leader_role_for(const LoadRequest& request) {
 }
 
 // docs/memory.md gives these shares of braid.write_mem.
-LoadSpec spec_for(const LoadRequest& request) {
+LoadSpec spec_for(const LoadRequest& request, std::span<const LeafFacts> leaves) {
     const size_t eighth = settings::write_mem_bytes() / 8;
     LoadSpec spec{};
     spec.target = request.target;
@@ -31,8 +34,11 @@ LoadSpec spec_for(const LoadRequest& request) {
     spec.routing = settings::write_routing();
     spec.leader_role = leader_role_for(request);
     spec.start_together = spec.routing == Routing::Pinned || spec.leader_role == LeaderRole::Abstain;
-    spec.queue_bytes = TYPEALIGN_DOWN(FPM_PAGE_SIZE, 3 * eighth);
-    spec.bytes_per_producer = MAXALIGN_DOWN(5 * eighth / (request.partial_source ? spec.writers : 1));
+    const bool sorts = std::ranges::any_of(leaves, &LeafFacts::may_index_late);
+    spec.backlog_bytes = sorts ? eighth / 2 : 0;
+    spec.sort_bytes = sorts ? 2 * eighth / spec.writers : 0;
+    spec.queue_bytes = TYPEALIGN_DOWN(FPM_PAGE_SIZE, 3 * eighth - spec.backlog_bytes);
+    spec.bytes_per_producer = MAXALIGN_DOWN((sorts ? 3 : 5) * eighth / (request.partial_source ? spec.writers : 1));
     spec.largest_buffered_row = std::min(eighth, spec.bytes_per_producer / 2);
     spec.batch_weight =
         std::min<size_t>(settings::force ? kForcedBatchWeight : kBatchWeight, spec.largest_buffered_row / 4);
@@ -43,6 +49,8 @@ LoadSpec spec_for(const LoadRequest& request) {
 // Workers use the current subtransaction's id, and cannot assign it themselves.
 void prepare_transaction_for_workers() {
     GetCurrentTransactionId();
+    // Workers toast under the current command id. Unless that counts as used, the next statement would share it.
+    GetCurrentCommandId(true);
     // Logical decoding learns a subtransaction's parent from its first record, and workers do not name the parent.
     if (IsSubxactTopXidLogPending()) {
         char filler = 0;
@@ -59,9 +67,10 @@ void count_inserts(Relation table, pg_atomic_uint64* count) {
 }  // namespace
 
 Load* Load::reserve(const LoadRequest& request, std::span<const LeafFacts> leaves, Blockers* blockers) {
-    const LoadSpec spec = spec_for(request);
+    const LoadSpec spec = spec_for(request, leaves);
     const char* failure = nullptr;
-    dsm_segment* segment = pg::try_create_segment(SharedLoad::size_for(spec, leaves.size()), &failure);
+    dsm_segment* segment =
+        pg::try_create_segment(SharedLoad::size_for(spec, leaves.size()), kHeadroom + request.source_bytes, &failure);
     if (segment == nullptr) {
         blockers->add("shared memory", psprintf("could not be reserved: %s", failure),
                       "Lower braid.write_mem, or enlarge /dev/shm.");
@@ -77,7 +86,7 @@ Load::Load(const LoadRequest& request, dsm_segment* segment)
       launch_at_once_(request.known_large || request.partial_source || shared_->spec.start_together),
       ramp_(launch_at_once_ ? 0 : shared_->spec.writers - 1) {}
 
-void Load::begin(EState* statement, const PartialSource* source) {
+void Load::enter_parallel_mode(EState* statement) {
     LoadSpec& spec = shared_->spec;
     statement_ = statement;
     // Not the current command id: a BEFORE STATEMENT trigger may have advanced that.
@@ -88,8 +97,15 @@ void Load::begin(EState* statement, const PartialSource* source) {
     // Parallel mode lasts until the workers have gone. On 15 and 16 an abort ends them only in that mode.
     EnterParallelMode();
     statement->es_use_parallel_mode = true;
-    crew_ = pg::make<Crew>(segment_, statement);
-    writer_ = pg::make<Writer>(shared_, policy::kLeader, statement);
+}
+
+void Load::start(const PartialSource* source) {
+    const LoadSpec& spec = shared_->spec;
+    crew_ = pg::make<Crew>(segment_, statement_);
+    writer_ = pg::make<Writer>(shared_, policy::kLeader, statement_);
+    if (const std::optional<LaneId> lane = shared_->lane_of(spec.target)) {
+        writer_->locks().request(*lane, LeafLocks::kHeap);  // already held, so workers need not wait for it
+    }
 
     const int workers = launch_at_once_ && spec.writers > 1 ? crew_->launch(spec.writers - 1, source) : 0;
     if (spec.start_together) {
@@ -119,6 +135,7 @@ uint64 Load::finish(Report* report) {
     crew_->finish(report);
     statement_->es_use_parallel_mode = false;
     ExitParallelMode();
+    writer_->locks().release_indexes();
 
     count_workers_inserts();
     writer_->strays().begin_reading();
@@ -159,6 +176,9 @@ uint64 Load::fill(Report* report) {
     if (produced != written + set_aside) {
         elog(ERROR, "pg_braid routed " UINT64_FORMAT " rows but accounts for " UINT64_FORMAT, produced,
              written + set_aside);
+    }
+    if (!shared_->with_backlog([](const policy::Backlog& backlog) { return backlog.empty(); })) {
+        elog(ERROR, "pg_braid left rows without index entries");
     }
     report->rebalances += dispatcher.rebalances();
 

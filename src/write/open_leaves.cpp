@@ -29,10 +29,20 @@ void hand_statistics_to_leader(Relation table, pg_atomic_uint64* total) {
     }
 }
 
-// An index's options can change while nobody has it open, even though the leader has locked its table.
-bool needs_one_writer(const ResultRelInfo& leaf) {
-    return std::any_of(leaf.ri_IndexRelationDescs, leaf.ri_IndexRelationDescs + leaf.ri_NumIndices,
-                       [](Relation index) { return index->rd_rel->relam == GIN_AM_OID && GinGetUseFastUpdate(index); });
+void set_sorted_indexes_apart(OpenLeaf* leaf, const SharedLeaf& shared) {
+    const std::span<Relation> indexes(leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices);
+    for (const Oid oid : shared.sorted_indexes) {
+        if (!OidIsValid(oid)) {
+            break;
+        }
+        const auto found = std::ranges::find(indexes, oid, &RelationData::rd_id);
+        if (found == indexes.end()) {
+            elog(ERROR, "pg_braid writers disagree on the indexes of \"%s\"", RelationGetRelationName(leaf->table()));
+        }
+        const auto position = static_cast<int>(found - indexes.begin());
+        leaf->info.ri_IndexRelationInfo[position]->ii_ReadyForInserts = false;
+        leaf->sorted_positions[leaf->sorted_count++] = position;
+    }
 }
 
 }  // namespace
@@ -44,7 +54,11 @@ OpenLeaves::OpenLeaves(SharedLoad* load, LeafLocks* locks, ResultRelInfo* target
       estate_(estate),
       memory_(CurrentMemoryContext),
       by_lane_(pg::make_array<OpenLeaf*>(load->leaves().size())),
-      in_order_of_opening_(pg::make_array<LaneId>(kMostOpenLeaves / load->spec.writers)) {}
+      ring_(pg::make_array<OpenLeaf*>(kMostOpenLeaves / load->spec.writers)) {}
+
+OpenLeaf* OpenLeaves::displaced_by(LaneId lane) const {
+    return by_lane_[lane] == nullptr ? ring_[opened_ % ring_.size()] : nullptr;
+}
 
 OpenLeaf* OpenLeaves::get(LaneId lane) {
     if (by_lane_[lane] != nullptr) {
@@ -53,17 +67,11 @@ OpenLeaf* OpenLeaves::get(LaneId lane) {
     if (!locks_->await(lane, LeafLocks::kHeap)) {
         return nullptr;
     }
-    OpenLeaf* leaf = open(lane);
-    if (needs_one_writer(leaf->info) && load_->leaves()[lane].facts.access != policy::Access::OneWriter) {
-        close(leaf);
-        return nullptr;
+    OpenLeaf*& place = ring_[opened_++ % ring_.size()];
+    if (place != nullptr) {
+        close(place);
     }
-    LaneId& oldest = in_order_of_opening_[opened_ % in_order_of_opening_.size()];
-    if (opened_++ >= in_order_of_opening_.size()) {
-        close(std::exchange(by_lane_[oldest], nullptr));
-    }
-    oldest = lane;
-    return by_lane_[lane] = leaf;
+    return by_lane_[lane] = place = open(lane);
 }
 
 // CheckValidResultRel() has nothing to check for an INSERT into an ordinary table, and the survey admits no other.
@@ -87,6 +95,8 @@ OpenLeaf* OpenLeaves::open(LaneId lane) {
         }
         leaf->slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
         ExecOpenIndices(&leaf->info, false);
+        set_sorted_indexes_apart(leaf, load_->leaves()[lane]);
+        leaf->blocks_at_opening = RelationGetNumberOfBlocks(table);
         verify_wal_agreement(table, leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices);
         return leaf;
     });
@@ -112,14 +122,13 @@ void OpenLeaves::close(OpenLeaf* leaf) {
     ExecDropSingleTupleTableSlot(leaf->slot);
     ExecCloseIndices(&leaf->info);
     table_close(leaf->table(), RowExclusiveLock);
+    by_lane_[leaf->lane] = nullptr;
     MemoryContextDelete(leaf->memory);
 }
 
 void OpenLeaves::close_all() {
-    for (OpenLeaf*& leaf : by_lane_) {
-        if (leaf != nullptr) {
-            close(std::exchange(leaf, nullptr));
-        }
+    for (OpenLeaf* leaf : all()) {
+        close(leaf);
     }
 }
 

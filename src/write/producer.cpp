@@ -46,7 +46,7 @@ bool Producer::add(TupleTableSlot* row) {
             handed_on = true;
             place = buffers_.append(lane, former_.size(), former_.weight());
         }
-        former_.store(place);
+        former_.store(place, rows_);
         if (buffers_[lane].weight >= spec_.batch_weight) {
             send(lane);
             handed_on = true;
@@ -64,7 +64,7 @@ void Producer::add_unbuffered(LaneId lane) {
     const auto size = static_cast<uint32>(former_.size());
     auto* segment =
         new (MemoryContextAlloc(row_memory_, sizeof(buffer::Segment) + size)) buffer::Segment{0, size, size};
-    former_.store(segment->rows());
+    former_.store(segment->rows(), rows_);
     const buffer::Pending row{segment, segment, size, static_cast<uint32>(Min(former_.weight(), MaxAllocSize)), 1};
     if (lane == Router::kNoLane) {
         writer_->set_aside(row);

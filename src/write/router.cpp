@@ -8,19 +8,23 @@ namespace braid::write {
 Router::Router(SharedLoad* load, LeafLocks* locks, ResultRelInfo* target, EState* estate)
     : load_(load), locks_(locks), target_(target), estate_(estate) {
     if (target->ri_RelationDesc->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) {
-        top_ = open_level(target->ri_RelationDesc);
+        top_ = open_level(target->ri_RelationDesc, false);
     }
 }
 
-Router::Level* Router::open_level(Relation table) {
+Router::Level* Router::open_level(Relation table, bool is_default) {
     return pg::in_context(estate_->es_query_cxt, [&] {
+        ResultRelInfo* as_default = is_default ? makeNode(ResultRelInfo) : nullptr;
+        if (is_default) {
+            InitResultRelInfo(as_default, table, 0, target_, 0);
+        }
         PartitionKey key = RelationGetPartitionKey(table);
         PartitionDesc partitions = PartitionDirectoryLookup(estate_->es_partition_directory, table);
         AttrMap* map = pg::attribute_map_if_needed(RelationGetDescr(target_->ri_RelationDesc), RelationGetDescr(table));
         return pg::make<Level>(
             table, key, partitions, BoundSearch(key, partitions), ExecPrepareExprList(key->partexprs, estate_), map,
             map == nullptr ? nullptr : MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual),
-            pg::make_array<Child>(partitions->nparts));
+            pg::make_array<Child>(partitions->nparts), as_default);
     });
 }
 
@@ -51,6 +55,9 @@ int Router::find_partition(Level* level, TupleTableSlot* row) {
     if (level->from_target != nullptr) {
         row = execute_attr_map_slot(level->from_target, row, level->converted);
     }
+    if (level->as_default != nullptr) {
+        ExecPartitionCheck(level->as_default, row, estate_, true);
+    }
     ExprContext* context = estate_->es_per_tuple_exprcontext;
     context->ecxt_scantuple = row;
     return pg::in_context(context->ecxt_per_tuple_memory, [&] {
@@ -79,7 +86,8 @@ void Router::resolve(Level* level, int partition) {
             locks_->request(child.lane, LeafLocks::kHeap);
         }
     } else {
-        child.level = open_level(table_open(oid, RowExclusiveLock));
+        child.level =
+            open_level(table_open(oid, RowExclusiveLock), partition == level->partitions->boundinfo->default_index);
         lower_levels_ = pg::in_context(estate_->es_query_cxt, [&] { return lappend(lower_levels_, child.level); });
     }
     child.known = true;

@@ -21,7 +21,8 @@ SharedLoad::Layout SharedLoad::layout_for(const LoadSpec& spec, size_t leaves) {
     layout.dispatcher = CACHELINEALIGN(sizeof(SharedLoad));
     layout.leaves = CACHELINEALIGN(layout.dispatcher + policy::Dispatcher::size_for(dispatcher_config(spec, leaves)));
     layout.lock_requests = layout.leaves + leaves * sizeof(SharedLeaf);
-    layout.strays = MAXALIGN(layout.lock_requests + leaves * LeafLocks::kRequestsPerLeaf * sizeof(LaneId));
+    layout.backlog = MAXALIGN(layout.lock_requests + leaves * LeafLocks::kRequestsPerLeaf * sizeof(LaneId));
+    layout.strays = MAXALIGN(layout.backlog + policy::Backlog::size_for(leaves, spec.backlog_bytes));
     layout.queue = TYPEALIGN(FPM_PAGE_SIZE, layout.strays + sts_estimate(spec.writers));
     layout.end = layout.queue + spec.queue_bytes;
     return layout;
@@ -36,8 +37,11 @@ SharedLoad* SharedLoad::create(dsm_segment* segment, const LoadSpec& spec, std::
     auto* load = new (dsm_segment_address(segment)) SharedLoad(spec, leaves.size());
     // A tranche of its own would need preloading, or use up an id in every session.
     LWLockInitialize(&load->lock_, LWTRANCHE_PARALLEL_QUERY_DSA);
+    LWLockInitialize(&load->backlog_lock_, LWTRANCHE_PARALLEL_QUERY_DSA);
     pg_atomic_init_u32(&load->lock_request_count, 0);
     ConditionVariableInit(&load->locks_granted);
+    ConditionVariableInit(&load->index_job_done);
+    policy::Backlog::create(load->at<char>(load->layout_.backlog), leaves.size(), spec.backlog_bytes);
     SharedFileSetInit(&load->files, segment);
     FreePageManagerInitialize(&load->free_pages_, load->at<char>(0));
     FreePageManagerPut(&load->free_pages_, load->layout_.queue / FPM_PAGE_SIZE, spec.queue_bytes / FPM_PAGE_SIZE);
@@ -51,6 +55,10 @@ SharedLoad* SharedLoad::create(dsm_segment* segment, const LoadSpec& spec, std::
         pg_atomic_init_u32(&leaf.locks_held, 0);
         pg_atomic_init_u64(&leaf.heap_inserts, 0);
         pg_atomic_init_u64(&leaf.toast_inserts, 0);
+        leaf.sorted_indexes.fill(InvalidOid);
+        for (pg_atomic_uint32& count : leaf.jobs_done) {
+            pg_atomic_init_u32(&count, 0);
+        }
         dispatcher->restrict_lane(static_cast<LaneId>(lane), leaf.facts.access);
     }
     load->register_process(policy::kLeader);

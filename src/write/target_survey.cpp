@@ -46,7 +46,7 @@ std::span<const Oid> oids_in(std::optional<Datum> vector) {
 }  // namespace
 
 std::span<LeafFacts> TargetSurvey::survey(Oid target) {
-    survey_tree({target, Access::Shared, false, false}, 0);
+    survey_tree(target, false, 0);
     const std::span<LeafFacts> leaves = pg::make_array<LeafFacts>(list_length(leaves_));
     size_t count = 0;
     for (const LeafFacts* leaf : pg::each<const LeafFacts*>(leaves_)) {
@@ -58,26 +58,27 @@ std::span<LeafFacts> TargetSurvey::survey(Oid target) {
 
 bool TargetSurvey::confirm(const LeafFacts& facts, bool is_target) {
     Blockers blockers;
-    return TargetSurvey(&blockers).check_table(facts.oid, is_target) <= facts.access && !blockers.force_fallback();
+    return TargetSurvey(&blockers).check_table(facts.oid, is_target).access <= facts.access &&
+           !blockers.force_fallback();
 }
 
-void TargetSurvey::survey_tree(LeafFacts table, int depth) {
+void TargetSurvey::survey_tree(Oid table, bool is_default, int depth) {
     check_stack_depth();
     CHECK_FOR_INTERRUPTS();
-    table.access = check_table(table.oid, depth == 0);
-    table.has_parent_below_target = depth > 1;
-    if (get_rel_relkind(table.oid) != RELKIND_PARTITIONED_TABLE) {
-        table.check_bounds = table.check_bounds || (depth == 0 && get_rel_relispartition(table.oid));
-        leaves_ = lappend(leaves_, pg::make<LeafFacts>(table));
+    LeafFacts facts = check_table(table, depth == 0);
+    if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE) {
+        facts.has_parent_below_target = depth > 1;
+        facts.check_bounds = is_default || (depth == 0 && get_rel_relispartition(table));
+        leaves_ = lappend(leaves_, pg::make<LeafFacts>(facts));
         return;
     }
     Oid default_partition = InvalidOid;
-    pg::with_cached_row<Form_pg_partitioned_table>(PARTRELID, table.oid, [&](HeapTuple row, auto form) {
+    pg::with_cached_row<Form_pg_partitioned_table>(PARTRELID, table, [&](HeapTuple row, auto form) {
         default_partition = form->partdefid;
-        check_partition_key(row, table.oid);
+        check_partition_key(row, table);
     });
-    for (const Oid child : pg::each<Oid>(find_inheritance_children(table.oid, NoLock))) {
-        survey_tree({child, Access::Shared, table.check_bounds || child == default_partition, false}, depth + 1);
+    for (const Oid child : pg::each<Oid>(find_inheritance_children(table, NoLock))) {
+        survey_tree(child, child == default_partition, depth + 1);
     }
 }
 
@@ -90,8 +91,9 @@ void TargetSurvey::check_partition_key(HeapTuple row, Oid table) {
     }
 }
 
-Access TargetSurvey::check_table(Oid table, bool is_target) {
-    Access access = Access::Shared;
+LeafFacts TargetSurvey::check_table(Oid table, bool is_target) {
+    LeafFacts facts{};
+    facts.oid = table;
     pg::with_cached_row<Form_pg_class>(RELOID, table, [&](HeapTuple row, Form_pg_class form) {
         if (form->relhastriggers) {
             check_triggers(table, is_target);
@@ -110,20 +112,19 @@ Access TargetSurvey::check_table(Oid table, bool is_target) {
             check_constraints(table);
         }
         check_generated_columns(table);
-        access = check_file(row);
+        facts.may_index_late = form->relhasindex;
+        check_file(row, &facts);
         if (OidIsValid(form->reltoastrelid)) {
-            pg::with_cached_row<Form_pg_class>(RELOID, form->reltoastrelid, [&](HeapTuple toast, auto /*form*/) {
-                access = std::max(access, check_file(toast));
-            });
+            pg::with_cached_row<Form_pg_class>(RELOID, form->reltoastrelid,
+                                               [&](HeapTuple toast, auto /*form*/) { check_file(toast, &facts); });
         }
         if (form->relhasindex) {
-            pg::scan_catalog<Form_pg_index>(IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, table,
-                                            [&](HeapTuple index, auto /*form*/, TupleDesc descriptor) {
-                                                access = std::max(access, check_index(index, descriptor));
-                                            });
+            pg::scan_catalog<Form_pg_index>(
+                IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, table,
+                [&](HeapTuple index, auto /*form*/, TupleDesc descriptor) { check_index(index, descriptor, &facts); });
         }
     });
-    return access;
+    return facts;
 }
 
 // Returns whether the table holds rows that writers would store themselves.
@@ -203,7 +204,7 @@ void TargetSurvey::check_generated_columns(Oid table) {
 }
 
 // An index that is not ready counts too: a concurrent build can make it ready during the load.
-Access TargetSurvey::check_index(HeapTuple row, TupleDesc descriptor) {
+void TargetSurvey::check_index(HeapTuple row, TupleDesc descriptor, LeafFacts* facts) {
     const auto* index = reinterpret_cast<Form_pg_index>(GETSTRUCT(row));
     const CodeJudge::User user{RelationRelationId, index->indexrelid};
     for (const AttrNumber column : {Anum_pg_index_indexprs, Anum_pg_index_indpred}) {
@@ -213,7 +214,6 @@ Access TargetSurvey::check_index(HeapTuple row, TupleDesc descriptor) {
         judge_.check_operator_class(operator_class, user);
     }
 
-    Access access = Access::Shared;
     pg::with_cached_row<Form_pg_class>(RELOID, index->indexrelid, [&](HeapTuple class_row, Form_pg_class form) {
         if (!is_built_in_index_method(form->relam)) {
             blockers_->add(describe_relation(form->oid),
@@ -224,17 +224,16 @@ Access TargetSurvey::check_index(HeapTuple row, TupleDesc descriptor) {
             blockers_->add_narrowing(
                 describe_relation(form->oid), "has fastupdate on, so its table takes one writer at a time",
                 psprintf("Run: ALTER INDEX %s SET (fastupdate = off);", pg::relation_name(form->oid)));
-            access = Access::OneWriter;
+            facts->access = Access::OneWriter;
         }
-        access = std::max(access, check_file(class_row));
+        check_file(class_row, facts);
     });
-    return access;
 }
 
 // The rules for a file that is new in this transaction, which only the leader's relation cache knows about.
-Access TargetSurvey::check_file(HeapTuple class_row) {
+void TargetSurvey::check_file(HeapTuple class_row, LeafFacts* facts) {
     if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(class_row->t_data))) {
-        return Access::Shared;
+        return;
     }
     const auto* form = reinterpret_cast<Form_pg_class>(GETSTRUCT(class_row));
     Relation relation = RelationIdGetRelation(form->oid);
@@ -248,7 +247,7 @@ Access TargetSurvey::check_file(HeapTuple class_row) {
         blockers_->add_narrowing(describe_relation(form->oid),
                                  "is written without WAL in this transaction, so its table takes one writer at a time",
                                  "Create the index after the load.");
-        return Access::OneWriter;
+        facts->access = Access::OneWriter;
     }
     if (leader_skips_extension_lock) {
         if (blockers_->first_mention("new in this transaction")) {
@@ -256,9 +255,9 @@ Access TargetSurvey::check_file(HeapTuple class_row) {
                                      "is new in this transaction, so the leader does not write beside the workers",
                                      "Allow one more writer with braid.max_writers.");
         }
-        return Access::LeaderAlone;
+        facts->access = std::max(facts->access, Access::LeaderAlone);
+        facts->may_index_late = facts->may_index_late && form->relam != BTREE_AM_OID;
     }
-    return Access::Shared;
 }
 
 void check_session(Blockers* blockers) {

@@ -58,7 +58,8 @@ Writer::Writer(SharedLoad* load, WriterId id, EState* statement)
       target_(open_target(load->spec)),
       locks_(load, id == policy::kLeader),
       leaves_(load, &locks_, &target_, estate_),
-      batch_writer_(load, &leaves_, &target_, estate_),
+      sorted_indexes_(load, &leaves_, &locks_),
+      batch_writer_(load, &leaves_, &sorted_indexes_, &target_, estate_),
       strays_(load, id, RelationGetDescr(target_.ri_RelationDesc)) {}
 
 Writer* Writer::join(SharedLoad* load, EState* statement) {
@@ -136,6 +137,9 @@ void Writer::set_aside(const buffer::Pending& rows) {
 
 // The writer is inside the batch's lane.
 void Writer::write(Batch batch, buffer::Segment* rows) {
+    if (OpenLeaf* displaced = leaves_.displaced_by(batch.lane)) {
+        sorted_indexes_.drain(displaced);
+    }
     OpenLeaf* leaf = leaves_.get(batch.lane);
     const uint64 start = now_ns();
     if (leaf != nullptr) {
@@ -145,7 +149,6 @@ void Writer::write(Batch batch, buffer::Segment* rows) {
         totals().rows_set_aside += std::exchange(batch.rows, 0);
     }
     const uint64 elapsed = now_ns() - start;
-    busy_ns_ += elapsed;
     load_->dispatch([&](Dispatcher& dispatcher) {
         if (batch.id != Batch::kUnqueued) {
             load_->free(batch);
@@ -153,6 +156,10 @@ void Writer::write(Batch batch, buffer::Segment* rows) {
         dispatcher.finish(id_, batch, elapsed);
     });
     progress::add_rows(load_->spec.progress_slot, batch.rows);
+    if (leaf != nullptr) {
+        sorted_indexes_.work_off(leaf);
+    }
+    busy_ns_ += now_ns() - start;
 }
 
 void Writer::catch_up() {
@@ -172,6 +179,9 @@ void Writer::finish() {
     work_until([&](const Dispatcher& dispatcher) {
         return id_ == policy::kLeader ? dispatcher.everything_written() : dispatcher.nothing_left_to_claim();
     });
+    for (OpenLeaf* leaf : leaves_.all()) {
+        sorted_indexes_.drain(leaf);
+    }
     strays_.end_adding();
     batch_writer_.close();
     leaves_.close_all();

@@ -61,7 +61,7 @@ BOOST_AUTO_TEST_CASE(leader_finishes_alone_when_no_worker_is_free) {
 BOOST_FIXTURE_TEST_CASE(workers_that_cannot_be_forked_do_not_hang_the_load, UnsharedServer) {
     create_target(db);
     create_source(db, 30'000);
-    db.exec("SET braid.write_mem = '1MB'");
+    db.exec("SET braid.write_mem = '1MB'; SET max_parallel_maintenance_workers = 0");
 
     Connection reader = connect();
     reader.exec("SET max_parallel_workers_per_gather = 0");

@@ -1,7 +1,7 @@
 #pragma once
 
 // A flat row is a heap tuple that starts with its length, as a composite datum does, padded to 8 bytes. The server
-// can insert it where it lies.
+// can insert it where it lies. Until then, the rest of its visibility fields hold its position in the input.
 
 #include "braid/buffer/destination_buffers.hpp"
 #include "braid/pg/compat.hpp"
@@ -16,7 +16,7 @@ public:
 
     // May allocate in `scratch`, which the caller resets after store().
     void measure(TupleTableSlot* slot, MemoryContext scratch);
-    void store(char* memory) const;
+    void store(char* memory, uint64 ordinal) const;
 
     [[nodiscard]] size_t size() const { return MAXALIGN(length_); }
     // The size plus that of the out-of-line values.
@@ -41,6 +41,14 @@ private:
     size_t length_ = 0;
     size_t external_bytes_ = 0;
 };
+
+constexpr size_t kOrdinalOffset = offsetof(DatumTupleFields, datum_typmod);
+
+inline uint64 ordinal_of(const HeapTupleHeaderData* row) {
+    uint64 ordinal = 0;
+    std::memcpy(&ordinal, reinterpret_cast<const char*>(row) + kOrdinalOffset, sizeof(ordinal));
+    return ordinal;
+}
 
 // Calls `use(HeapTupleData)` on each row of a batch. `use` may overwrite the row's header.
 template <typename Use>

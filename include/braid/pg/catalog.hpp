@@ -47,6 +47,12 @@ inline Node* stored_expression(std::optional<Datum> source) {
     return source ? static_cast<Node*>(stringToNode(TextDatumGetCString(*source))) : nullptr;
 }
 
+inline Oid access_method_of(Oid relation) {
+    Oid method = InvalidOid;
+    with_cached_row<Form_pg_class>(RELOID, relation, [&](HeapTuple /*row*/, auto form) { method = form->relam; });
+    return method;
+}
+
 // As the server's messages name it: "trigger touch on table events".
 inline const char* describe_object(Oid catalog, Oid object, int column = 0) {
     const ObjectAddress address{catalog, object, column};

@@ -45,7 +45,7 @@ inline void reset_if_used(MemoryContext context) {
 }
 
 // Creates a shared memory segment under the current resource owner, or returns null and sets `failure` to the
-// server's message. Not for use in parallel mode.
-dsm_segment* try_create_segment(size_t size, const char** failure);
+// server's message. It also fails unless `headroom` more bytes are free. Not for use in parallel mode.
+dsm_segment* try_create_segment(size_t size, size_t headroom, const char** failure);
 
 }  // namespace braid::pg

@@ -112,6 +112,7 @@ extern "C" {
 #include "utils/sharedtuplestore.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
+#include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
 #if PG_VERSION_NUM >= 180000

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "braid/write/open_leaves.hpp"
+#include "braid/write/sorted_indexes.hpp"
 
 namespace braid::write {
 
@@ -8,7 +8,8 @@ namespace braid::write {
 // columns, checks constraints, inserts, and updates the indexes.
 class BatchWriter {
 public:
-    BatchWriter(SharedLoad* load, OpenLeaves* leaves, ResultRelInfo* target, EState* estate);
+    BatchWriter(SharedLoad* load, OpenLeaves* leaves, SortedIndexes* sorted_indexes, ResultRelInfo* target,
+                EState* estate);
 
     // The rows are in the target's layout. They are inserted where they lie, which overwrites their headers.
     void write(OpenLeaf* leaf, buffer::Segment* batch);
@@ -19,6 +20,7 @@ private:
     struct Carrier {
         TupleTableSlot slot;
         HeapTupleData tuple;
+        uint64 ordinal;
     };
 
     static const TupleTableSlotOps kCarrierOps;
@@ -28,9 +30,11 @@ private:
     void insert_into_heap(OpenLeaf* leaf);
     List* open_toast_sources(OpenLeaf* leaf);
     void insert_into_indexes(OpenLeaf* leaf);
+    void leave_for_sorted_indexes(OpenLeaf* leaf);
 
     SharedLoad* load_;
     OpenLeaves* leaves_;
+    SortedIndexes* sorted_indexes_;
     EState* estate_;
     MemoryContext scratch_;  // reset after each flush
     TupleTableSlot* target_slot_;
@@ -38,6 +42,7 @@ private:
     std::span<TupleTableSlot*> carrier_slots_;
     size_t rows_ = 0;
     size_t bytes_ = 0;
+    size_t longest_row_ = 0;
     bool may_toast_ = false;
 };
 

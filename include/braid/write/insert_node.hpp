@@ -12,7 +12,7 @@ struct Admission {
     Load* load = nullptr;
 
     // With `reserve` unset it only looks for blockers, as EXPLAIN does.
-    static Admission* decide(const PlannedStmt* statement, const InsertPlan& plan, bool reserve);
+    static Admission* decide(PlannedStmt* statement, const InsertPlan& plan, bool reserve);
 };
 
 // Counts by leaf the rows that ModifyTable inserts itself.

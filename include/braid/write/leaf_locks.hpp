@@ -14,7 +14,7 @@ public:
     enum Lock : uint32 { kHeap = 1, kToast = 2 };
     static constexpr size_t kRequestsPerLeaf = 2;
 
-    LeafLocks(SharedLoad* load, bool is_leader) : load_(load), is_leader_(is_leader) {}
+    LeafLocks(SharedLoad* load, bool is_leader) : load_(load), is_leader_(is_leader), memory_(CurrentMemoryContext) {}
 
     // Asks ahead of need, so that the writer seldom has to wait.
     void request(LaneId lane, Lock lock);
@@ -28,15 +28,21 @@ public:
         }
     }
 
+    // For the leader, at the end of the load.
+    void release_indexes();
+
 private:
     static constexpr uint32 kUnfit = 4;
 
     void serve_requests();
     void grant(SharedLeaf& leaf);
+    bool admit(Relation table, SharedLeaf& leaf);
 
     SharedLoad* load_;
     bool is_leader_;
+    MemoryContext memory_;
     uint32 served_ = 0;
+    List* locked_indexes_ = NIL;
 };
 
 // A TOAST table with its indexes, held open.

@@ -10,10 +10,12 @@ struct LoadRequest {
     Oid target;
     Index target_index;
     bool partial_source;
-    bool known_large;  // all workers start at once, rather than as the leader falls behind
+    bool known_large;     // all workers start at once, rather than as the leader falls behind
+    size_t source_bytes;  // of shared memory, that the source plan is expected to take
 };
 
-// The leader's side of a load: reserve(), begin(), rows through producer(), finish(), strays, release().
+// The leader's side of a load: reserve(), enter_parallel_mode(), start(), rows through producer(), finish(), strays,
+// release().
 class Load {
 public:
     // Reserves the shared memory. On failure it adds a blocker and returns null.
@@ -21,8 +23,9 @@ public:
 
     Load(const LoadRequest& request, dsm_segment* segment);
 
-    // Enters parallel mode and launches the workers that start at once.
-    void begin(EState* statement, const PartialSource* source);
+    void enter_parallel_mode(EState* statement);
+    // Launches the workers that start at once.
+    void start(const PartialSource* source);
     // Null when the leader takes no share of a partial source.
     [[nodiscard]] Producer* producer() const { return producer_; }
     void add_workers_if_behind();

@@ -15,6 +15,10 @@ struct OpenLeaf {
     OpenToast toast;
     BulkInsertStateData bulk_state;
     uint64 bytes_written;
+    BlockNumber blocks_at_opening;
+    // Where in `info` the indexes of SortedIndexes are. The server's routine skips them.
+    std::array<int, kMostSortedIndexes> sorted_positions;
+    size_t sorted_count;
 
     [[nodiscard]] Relation table() const { return info.ri_RelationDesc; }
 };
@@ -24,8 +28,11 @@ class OpenLeaves {
 public:
     OpenLeaves(SharedLoad* load, LeafLocks* locks, ResultRelInfo* target, EState* estate);
 
+    // The leaf that get() would close to make room, if any.
+    [[nodiscard]] OpenLeaf* displaced_by(LaneId lane) const;
     // Null when the leaf has changed since the survey and is no longer fit for writers.
     OpenLeaf* get(LaneId lane);
+    [[nodiscard]] std::span<OpenLeaf*> all() const { return ring_.first(std::min(opened_, ring_.size())); }
     void prepare_toast(OpenLeaf* leaf);
     void close_all();
 
@@ -39,7 +46,7 @@ private:
     EState* estate_;
     MemoryContext memory_;
     std::span<OpenLeaf*> by_lane_;
-    std::span<LaneId> in_order_of_opening_;  // a ring
+    std::span<OpenLeaf*> ring_;  // in the order of opening
     size_t opened_ = 0;
 };
 

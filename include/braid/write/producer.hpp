@@ -14,11 +14,10 @@ public:
 
     explicit Producer(Writer* writer);
 
-    // Adds `first`, if any, and then all of the source's rows. Calls `after_batch()` whenever one has been handed on.
+    // Adds the source's rows, from `first` on. Calls `after_batch()` whenever one has been handed on.
     template <typename AfterBatch>
     void drain(PlanState* source, TupleTableSlot* first, AfterBatch after_batch) {
-        for (TupleTableSlot* row = first != nullptr ? first : ExecProcNode(source); !TupIsNull(row);
-             row = ExecProcNode(source)) {
+        for (TupleTableSlot* row = first; !TupIsNull(row); row = ExecProcNode(source)) {
             if (add(row)) {
                 after_batch();
             }

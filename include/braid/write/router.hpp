@@ -35,9 +35,10 @@ private:
         AttrMap* from_target;  // null when the layout is the target's
         TupleTableSlot* converted;
         std::span<Child> children;
+        ResultRelInfo* as_default;  // set for a default partition, whose bounds a concurrent ATTACH can narrow
     };
 
-    Level* open_level(Relation table);
+    Level* open_level(Relation table, bool is_default);
     int find_partition(Level* level, TupleTableSlot* row);
     void resolve(Level* level, int partition);
     [[noreturn]] void raise_no_partition(TupleTableSlot* row);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "braid/buffer/destination_buffers.hpp"
+#include "braid/policy/backlog.hpp"
 #include "braid/write/target_survey.hpp"
 #include "braid/write/wal_gate.hpp"
 
@@ -21,10 +22,14 @@ struct LoadSpec {
     policy::LeaderRole leader_role;
     size_t queue_bytes;
     size_t bytes_per_producer;
+    size_t backlog_bytes;  // 0 when no leaf has indexes that could be kept in sorted runs
+    size_t sort_bytes;     // for each writer
     uint32 batch_weight;
     uint32 largest_buffered_row;
     int progress_slot;
 };
+
+constexpr size_t kMostSortedIndexes = 8;
 
 struct SharedLeaf {
     LeafFacts facts;
@@ -33,6 +38,9 @@ struct SharedLeaf {
     // Workers' table statistics, which the leader must count so that they follow its transaction.
     pg_atomic_uint64 heap_inserts;
     pg_atomic_uint64 toast_inserts;
+    // Set before locks_held, and padded with InvalidOid.
+    std::array<Oid, kMostSortedIndexes> sorted_indexes;
+    std::array<pg_atomic_uint32, kMostSortedIndexes> jobs_done;
 };
 
 // Each writer fills in its own, and the leader reads them after the workers have gone.
@@ -64,6 +72,15 @@ public:
         }
     }
 
+    // The same for the backlog of rows to index.
+    template <typename Use>
+    auto with_backlog(Use use) {
+        LWLockAcquire(&backlog_lock_, LW_EXCLUSIVE);
+        auto result = use(*at<policy::Backlog>(layout_.backlog));
+        LWLockRelease(&backlog_lock_);
+        return result;
+    }
+
     // Within dispatch():
     void register_process(WriterId writer) {
         process_numbers_[writer] = static_cast<int>(MyProc - ProcGlobal->allProcs);
@@ -89,6 +106,7 @@ public:
     int writers_expected = policy::kMaxWriters;  // under the lock
     pg_atomic_uint32 lock_request_count{};       // changes under the lock
     ConditionVariable locks_granted{};
+    ConditionVariable index_job_done{};
     WalGate wal_gate;
     SharedFileSet files{};
 
@@ -97,6 +115,7 @@ private:
         size_t dispatcher;
         size_t leaves;
         size_t lock_requests;
+        size_t backlog;
         size_t strays;
         size_t queue;
         size_t end;
@@ -114,6 +133,7 @@ private:
     Layout layout_;
     size_t leaf_count_;
     LWLock lock_{};
+    LWLock backlog_lock_{};
     FreePageManager free_pages_{};
     std::array<int, policy::kMaxWriters> process_numbers_{};
 };

@@ -8,8 +8,10 @@ namespace braid::write {
 struct LeafFacts {
     Oid oid;
     policy::Access access;
-    // Routing alone does not prove that a row belongs here: the leaf was named directly, or lies under a default
-    // partition, whose bounds a concurrent ATTACH can narrow.
+    // Its B-trees may be written outside the lane, which a file that is new in this transaction forbids.
+    bool may_index_late;
+    // Routing alone does not prove that a row belongs here: the leaf was named directly, or is a default partition,
+    // whose bounds a concurrent ATTACH can narrow.
     bool check_bounds;
     bool has_parent_below_target;
 };
@@ -28,15 +30,15 @@ public:
     CodeJudge& judge() { return judge_; }
 
 private:
-    void survey_tree(LeafFacts table, int depth);
+    void survey_tree(Oid table, bool is_default, int depth);
     void check_partition_key(HeapTuple row, Oid table);
-    policy::Access check_table(Oid table, bool is_target);
+    LeafFacts check_table(Oid table, bool is_target);
     bool check_storage(HeapTuple row);
     void check_triggers(Oid table, bool is_target);
     void check_constraints(Oid table);
     void check_generated_columns(Oid table);
-    policy::Access check_index(HeapTuple row, TupleDesc descriptor);
-    policy::Access check_file(HeapTuple class_row);
+    void check_index(HeapTuple row, TupleDesc descriptor, LeafFacts* facts);
+    void check_file(HeapTuple class_row, LeafFacts* facts);
 
     Blockers* blockers_;
     CodeJudge judge_;

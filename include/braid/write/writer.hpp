@@ -48,6 +48,7 @@ private:
     ResultRelInfo target_;
     LeafLocks locks_;
     OpenLeaves leaves_;
+    SortedIndexes sorted_indexes_;
     BatchWriter batch_writer_;
     Strays strays_;
     uint64 busy_ns_ = 0;
