@@ -23,7 +23,8 @@ make_module() {
         [ -e "$folder/xlocale.h" ] || echo '#include <locale.h>' >"$folder/xlocale.h"
         quirks=(CC=gcc CXX=g++ CFLAGS=-O2 "CXXFLAGS=-O2 -g -fno-strict-aliasing -fwrapv")
     fi
-    make --silent --no-print-directory -j"$(nproc)" -C "$folder" PG_CONFIG="$pg_config" "${quirks[@]}" "$@" >&2
+    make --silent --no-print-directory -j"$(nproc)" -C "$folder" -f Makefile -f "$root/scripts/precompile.mk" \
+        PG_CONFIG="$pg_config" "${quirks[@]}" "$@" >&2
 }
 
 build_module() {

@@ -37,9 +37,8 @@ void as_if_leader(Insert insert) {
 
 }  // namespace
 
-void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId command, int options,
-                  BulkInsertState state) {
-    as_if_leader([&] { table_multi_insert(table, slots.data(), slots.size(), command, options, state); });
+void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId command) {
+    as_if_leader([&] { table_multi_insert(table, slots.data(), slots.size(), command, 0, nullptr); });
 }
 
 }  // namespace braid::pg

@@ -48,20 +48,35 @@ void Dispatcher::stop_producing() {
     wake_everyone();
 }
 
-bool Dispatcher::has_room(const Lane& lane, WriterId writer) {
-    if (lane.inside == 0 || lane.access == Access::Shared) {
-        return true;
+// A writer that loses the processor in mid-batch would later put old rows among new ones. So others stay out once
+// they have got one batch each ahead of it, and rows that arrive in order stay clustered.
+bool Dispatcher::has_straggler(const Lane& lane) const {
+    for (WriterSet inside = lane.inside; inside != 0; inside &= inside - 1) {
+        if (lane.entries - entered_as_[std::countr_zero(inside)] > static_cast<uint64_t>(writers_)) {
+            return true;
+        }
     }
-    return lane.access == Access::LeaderAlone && writer != kLeader && (lane.inside & only(kLeader)) == 0;
+    return false;
+}
+
+bool Dispatcher::has_room(const Lane& lane, WriterId writer) const {
+    const bool leader_is_involved = ((lane.inside | only(writer)) & only(kLeader)) != 0;
+    const bool shares = lane.access == Access::Shared || (lane.access == Access::LeaderAlone && !leader_is_involved);
+    return lane.inside == 0 || (shares && !has_straggler(lane));
+}
+
+void Dispatcher::enter(WriterId writer, Lane& lane) {
+    lane.inside |= only(writer);
+    entered_as_[writer] = lane.entries++;
 }
 
 bool Dispatcher::try_enter(WriterId writer, LaneId id) {
     Lane& lane = lanes()[id];
-    const bool would_overtake = lane.access == Access::OneWriter && lane.head != Batch::kUnqueued;
-    if (would_overtake || !has_room(lane, writer)) {
+    if (lane.head != Batch::kUnqueued || !has_room(lane, writer)) {
+        lane.awaited = true;
         return false;
     }
-    lane.inside |= only(writer);
+    enter(writer, lane);
     return true;
 }
 
@@ -132,9 +147,9 @@ Batch Dispatcher::dequeue(WriterId writer, LaneId id) {
     }
     lane.queued_weight -= link.batch.weight;
     queued_weight_ -= link.batch.weight;
-    lane.inside |= only(writer);
+    enter(writer, lane);
     last_claimed_[writer] = id;
-    if (nothing_left_to_claim()) {
+    if (nothing_left_to_claim() || (lane.head == Batch::kUnqueued && std::exchange(lane.awaited, false))) {
         wake_everyone();
     }
     return link.batch;
@@ -142,6 +157,7 @@ Batch Dispatcher::dequeue(WriterId writer, LaneId id) {
 
 void Dispatcher::finish(WriterId writer, const Batch& batch, uint64_t elapsed_ns) {
     Lane& lane = lanes()[batch.lane];
+    const bool kept_others_out = lane.access != Access::Shared || has_straggler(lane);
     lane.inside &= ~only(writer);
     if (batch.rows > 0) {
         lane.writers |= only(writer);
@@ -152,7 +168,7 @@ void Dispatcher::finish(WriterId writer, const Batch& batch, uint64_t elapsed_ns
         add_load(writer, elapsed_ns);
     }
     const bool throttle_lifted = batch.id != Batch::kUnqueued && watermarks_.release(batch.bytes);
-    if (throttle_lifted || lane.access != Access::Shared || everything_written()) {
+    if (throttle_lifted || kept_others_out || everything_written()) {
         wake_everyone();
     }
 }

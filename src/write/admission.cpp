@@ -78,6 +78,9 @@ Admission* Admission::decide(PlannedStmt* statement, const InsertPlan& plan, boo
     const std::span<const LeafFacts> leaves = survey.survey(request.target);
     // The planner has already kept restricted code out of a partial source.
     survey.judge().check(plan.code, RunsIn::Leader);
+    if (request.partial_source && std::ranges::any_of(leaves, &LeafFacts::has_brin_index)) {
+        return nullptr;  // BRIN counts on the order of the rows, which only a single producer keeps
+    }
     if (reserve && !blockers->force_fallback()) {
         admission->load = Load::reserve(request, leaves, blockers);
     }

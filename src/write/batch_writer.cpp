@@ -12,20 +12,6 @@ namespace {
 constexpr size_t kMostRows = 1024;
 constexpr size_t kMostBytes = 256 * 1024;
 
-// A table is extended ahead of need by at most this fraction of what the writer has put into it.
-constexpr uint64 kExtensionDivisor = 32;
-
-// Rows up to this length leave too little of a page unused to be worth coming back for.
-constexpr size_t kShortRow = 400;
-
-// Once the writer has had to extend a leaf, the free space map has nothing for it. Not asking saves time, keeps late
-// rows off early pages, and stops contention for the extension lock from adding dozens of pages to a small leaf.
-bool may_skip_free_space_map(const OpenLeaf* leaf, size_t longest_row) {
-    const BlockNumber last_used = RelationGetTargetBlock(leaf->table());
-    const bool extended = last_used != InvalidBlockNumber && last_used >= leaf->blocks_at_opening;
-    return longest_row <= kShortRow && (extended || leaf->blocks_at_opening == 0);
-}
-
 // Most tables have at most NOT NULL constraints, and most rows no NULL.
 bool needs_checking(const OpenLeaf* leaf, HeapTuple row) {
     const TupleConstr* constraints = RelationGetDescr(leaf->table())->constr;
@@ -70,7 +56,6 @@ void BatchWriter::write(OpenLeaf* leaf, buffer::Segment* batch) {
                     check_row(leaf, row);
                 }
                 bytes_ += row->t_len;
-                longest_row_ = std::max<size_t>(longest_row_, row->t_len);
                 may_toast_ = may_toast_ || row->t_len > TOAST_TUPLE_THRESHOLD || HeapTupleHasExternal(row);
                 if (rows_ == kMostRows || bytes_ >= kMostBytes) {
                     flush(leaf);
@@ -128,7 +113,6 @@ void BatchWriter::flush(OpenLeaf* leaf) {
     MemoryContextReset(scratch_);
     rows_ = 0;
     bytes_ = 0;
-    longest_row_ = 0;
     may_toast_ = false;
 }
 
@@ -138,24 +122,19 @@ void BatchWriter::insert_into_heap(OpenLeaf* leaf) {
         leaves_->prepare_toast(leaf);
         toast_sources = open_toast_sources(leaf);
     }
-    pg::limit_extension(&leaf->bulk_state, leaf->bytes_written / BLCKSZ / kExtensionDivisor);
-    leaf->bytes_written += bytes_;
+    leaf->growth.before_insert(may_toast_ ? 0 : bytes_);
 
     // This goes by wal_level and not by the slots that exist, since one can be created at any time.
     const bool decodable = RelationIsLogicallyLogged(leaf->table());
     if (decodable) {
         load_->wal_gate.enter(may_toast_);
     }
-    const int options = !may_toast_ && may_skip_free_space_map(leaf, longest_row_) ? TABLE_INSERT_SKIP_FSM : 0;
-    pg::multi_insert(leaf->table(), carrier_slots_.first(rows_), load_->spec.command, options, &leaf->bulk_state);
+    pg::multi_insert(leaf->table(), carrier_slots_.first(rows_), load_->spec.command);
     if (decodable) {
         load_->wal_gate.leave(may_toast_);
     }
 
-    // A pin for each open leaf could use up a small buffer pool. The relation itself remembers the target page.
-    if (BufferIsValid(leaf->bulk_state.current_buf)) {
-        ReleaseBuffer(std::exchange(leaf->bulk_state.current_buf, InvalidBuffer));
-    }
+    leaf->growth.after_insert(carrier_slots_.first(rows_));
     for (const OpenToast* source : pg::each<const OpenToast*>(toast_sources)) {
         source->close(AccessShareLock);
     }

@@ -47,7 +47,7 @@ Admission* choose_statement(QueryDesc* query, PlannedStmt* parallel, int flags) 
     }
     const bool will_run = (flags & EXEC_FLAG_EXPLAIN_ONLY) == 0;
     Admission* admission = Admission::decide(parallel, insert_plan_of(parallel).value_or(InsertPlan{}), will_run);
-    if (admission->blockers.force_fallback()) {
+    if (admission == nullptr || admission->blockers.force_fallback()) {
         return nullptr;
     }
     query->plannedstmt = parallel;

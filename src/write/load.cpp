@@ -11,7 +11,7 @@ using policy::LeaderRole;
 using policy::Routing;
 
 // Small enough to stay in the processor's cache between forming a row and inserting it.
-constexpr size_t kBatchWeight = 64 * 1024;
+constexpr size_t kBatchWeight = 32 * 1024;
 constexpr size_t kForcedBatchWeight = 4 * 1024;
 
 // Starting workers takes further small segments, and a failure there could no longer be turned into a fallback.

@@ -83,7 +83,6 @@ OpenLeaf* OpenLeaves::open(LaneId lane) {
         leaf->lane = lane;
         leaf->memory = memory;
         leaf->check_bounds = facts.check_bounds;
-        leaf->bulk_state = pg::bulk_state_without_ring();
 
         // Through the target, error details show only what the user's privileges on it allow.
         Relation table = table_open(facts.oid, RowExclusiveLock);
@@ -94,9 +93,9 @@ OpenLeaf* OpenLeaves::open(LaneId lane) {
             in_leaf_memory(leaf, estate_, [&] { leaf->from_target = pg::init_root_to_leaf_map(&leaf->info, estate_); });
         }
         leaf->slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
+        leaf->growth = LeafGrowth(table, &load_->leaves()[lane]);
         ExecOpenIndices(&leaf->info, false);
         set_sorted_indexes_apart(leaf, load_->leaves()[lane]);
-        leaf->blocks_at_opening = RelationGetNumberOfBlocks(table);
         verify_wal_agreement(table, leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices);
         return leaf;
     });

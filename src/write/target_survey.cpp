@@ -226,6 +226,7 @@ void TargetSurvey::check_index(HeapTuple row, TupleDesc descriptor, LeafFacts* f
                 psprintf("Run: ALTER INDEX %s SET (fastupdate = off);", pg::relation_name(form->oid)));
             facts->access = Access::OneWriter;
         }
+        facts->has_brin_index = facts->has_brin_index || form->relam == BRIN_AM_OID;
         check_file(class_row, facts);
     });
 }

@@ -127,6 +127,18 @@ BOOST_AUTO_TEST_CASE(rows_of_a_newly_attached_partition_never_land_in_the_defaul
     BOOST_TEST(count_rows(db, "t") == (outcome.ok() ? 20'000 : 0));
 }
 
+// The leaf's own cached bounds are not invalidated by the ATTACH, so the check has to be its parent's.
+BOOST_AUTO_TEST_CASE(rows_of_a_newly_attached_partition_never_land_below_a_partitioned_default) {
+    db.exec(
+        "CREATE TABLE td PARTITION OF t DEFAULT PARTITION BY HASH (id);"
+        "CREATE TABLE td0 PARTITION OF td FOR VALUES WITH (MODULUS 1, REMAINDER 0);"
+        "ALTER TABLE td ADD CHECK (k <> 0); SET braid.max_writers = 1");
+    db.exec("INSERT INTO td0 VALUES (0, -1)");
+    create_source(db, 20'000, "CASE WHEN id < 10000 THEN 1 ELSE id % 2 END");
+    const Outcome outcome = load_around(10'000, "ALTER TABLE t ATTACH PARTITION newcomer FOR VALUES FROM (0) TO (1)");
+    BOOST_TEST(contains(outcome.message, "violates partition constraint"), outcome.message);
+}
+
 BOOST_AUTO_TEST_CASE(trigger_added_to_an_unvisited_leaf_fires_for_all_its_rows) {
     create_source(db, 20'000, "CASE WHEN id < 10000 THEN 1 ELSE 1 + id % 3 END", toasted_every(100));
     const std::string ddl = "CREATE TRIGGER stamp BEFORE INSERT ON t2 FOR EACH ROW EXECUTE FUNCTION stamp()";

@@ -119,6 +119,18 @@ BOOST_AUTO_TEST_CASE(load_falls_back_when_shared_memory_cannot_be_reserved) {
     }
 }
 
+// Stock builds the hash table in private memory, so it would not fail.
+BOOST_AUTO_TEST_CASE(join_keeps_the_stock_source_when_its_shared_hash_table_may_not_fit) {
+    Server server(Settings{}, limit_file_size_to_32_megabytes);
+    Connection& db = server.db;
+    create_source(db, 150'000, "0", "repeat(md5(id::text), 4)");
+    db.exec("CREATE TABLE t (id bigint, same bool); SET work_mem = '256MB'; SET enable_mergejoin = off");
+    const std::string insert = "INSERT INTO t SELECT id, a.v = b.v FROM s a JOIN s b USING (id)";
+    BOOST_TEST(contains(result_text(db.exec("EXPLAIN " + insert)), "Parallel Hash"));
+    BOOST_TEST(ExplainedInsert(db, insert).text("Source") == "serial");
+    check_workers_wrote(db, 150'000);
+}
+
 BOOST_FIXTURE_TEST_CASE(huge_values_among_small_ones_keep_the_cap, Server) {
     create_source(db, 10'000, "id % 4",
                   "repeat(md5(id::text), CASE WHEN id = 5001 THEN 100 * 32768 WHEN id % 500 = 0 THEN 2 * 32768 "

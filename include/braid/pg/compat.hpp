@@ -87,20 +87,24 @@ inline bool transaction_skips_wal_for(Relation relation) {
 #endif
 }
 
-// Lets the next extension add up to `pages` at once, whatever the batch needs.
-inline void limit_extension([[maybe_unused]] BulkInsertStateData* state, [[maybe_unused]] uint32 pages) {
+// Appends zeroed pages to a table, and returns the first. `count` is how many are wanted, and then how many there are.
+inline BlockNumber add_empty_pages(Relation table, uint32* count) {
 #if PG_VERSION_NUM >= 160000
-    state->already_extended_by = pages;
+    std::array<Buffer, 128> buffers{};
+    BufferManagerRelation relation{};
+    relation.rel = table;
+    const BlockNumber first = ExtendBufferedRelBy(relation, MAIN_FORKNUM, nullptr, 0,
+                                                  std::min<uint32>(*count, buffers.size()), buffers.data(), count);
+    std::for_each_n(buffers.begin(), *count, ReleaseBuffer);
+#else
+    LockRelationForExtension(table, ExclusiveLock);
+    const BlockNumber first = RelationGetNumberOfBlocks(table);
+    for (uint32 added = 0; added < *count; ++added) {
+        ReleaseBuffer(ReadBuffer(table, P_NEW));
+    }
+    UnlockRelationForExtension(table, ExclusiveLock);
 #endif
-}
-
-inline BulkInsertStateData bulk_state_without_ring() {
-    BulkInsertStateData state{};
-#if PG_VERSION_NUM >= 160000
-    state.next_free = InvalidBlockNumber;
-    state.last_free = InvalidBlockNumber;
-#endif
-    return state;
+    return first;
 }
 
 }  // namespace braid::pg

@@ -72,9 +72,11 @@ public:
         uint64_t written_weight = 0;
         uint64_t written_ns = 0;
         uint64_t rows = 0;
+        uint64_t entries = 0;
         WriterSet inside = 0;
         WriterSet writers = 0;  // all that ever wrote here
         Access access = Access::Shared;
+        bool awaited = false;  // someone may be asleep until the queue is empty
     };
 
     static size_t size_for(const DispatcherConfig& config);
@@ -93,8 +95,13 @@ public:
     template <typename Allocate>
     Placement place(WriterId producer, Batch& batch, Allocate allocate) {
         adopt_if_new(batch);
-        if ((owners()[batch.lane] & only(producer)) != 0 && try_enter(producer, batch.lane)) {
-            return Placement::Write;
+        if ((owners()[batch.lane] & only(producer)) != 0) {
+            if (try_enter(producer, batch.lane)) {
+                return Placement::Write;
+            }
+            if (lanes()[batch.lane].access == Access::Shared) {
+                return Placement::Blocked;  // only until the older batches have gone in
+            }
         }
         if (!watermarks_.admits(batch.bytes)) {
             return Placement::Blocked;
@@ -108,7 +115,7 @@ public:
         return !watermarks_.throttled() && try_enter(producer, batch.lane) ? Placement::Write : Placement::Blocked;
     }
 
-    // Enters a lane whoever owns it, for a batch that cannot be queued.
+    // Enters a lane whoever owns it, for a batch that cannot be queued. It does not overtake those that are.
     bool try_enter(WriterId writer, LaneId lane);
     void enqueue(const Batch& batch);
 
@@ -146,7 +153,9 @@ private:
 
     // Queues
     [[nodiscard]] bool source_ended() const { return some_producer_ended_ && producers_ == 0; }
-    [[nodiscard]] static bool has_room(const Lane& lane, WriterId writer);
+    [[nodiscard]] bool has_room(const Lane& lane, WriterId writer) const;
+    [[nodiscard]] bool has_straggler(const Lane& lane) const;
+    void enter(WriterId writer, Lane& lane);
     [[nodiscard]] bool help_is_wanted() const;
     template <typename Visit>
     void visit_ready_lanes(LaneId from, Visit visit);
@@ -173,6 +182,7 @@ private:
     uint64_t rebalances_ = 0;
     std::array<uint64_t, kMaxWriters> recent_ns_{};
     std::array<uint64_t, kMaxWriters> rows_{};
+    std::array<uint64_t, kMaxWriters> entered_as_{};  // the lane's count of entries, while the writer is inside
     std::array<LaneId, kMaxWriters> last_claimed_{};
 };
 

@@ -42,7 +42,6 @@ private:
     std::span<TupleTableSlot*> carrier_slots_;
     size_t rows_ = 0;
     size_t bytes_ = 0;
-    size_t longest_row_ = 0;
     bool may_toast_ = false;
 };
 

@@ -11,7 +11,8 @@ struct Admission {
     Blockers blockers;
     Load* load = nullptr;
 
-    // With `reserve` unset it only looks for blockers, as EXPLAIN does.
+    // With `reserve` unset it only looks for blockers, as EXPLAIN does. Null when the plan has a parallel source, and
+    // the target needs the stock one.
     static Admission* decide(PlannedStmt* statement, const InsertPlan& plan, bool reserve);
 };
 

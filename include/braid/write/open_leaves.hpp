@@ -1,5 +1,6 @@
 #pragma once
 
+#include "braid/write/leaf_growth.hpp"
 #include "braid/write/leaf_locks.hpp"
 
 namespace braid::write {
@@ -13,9 +14,7 @@ struct OpenLeaf {
     bool check_bounds;
     bool toast_is_ready;
     OpenToast toast;
-    BulkInsertStateData bulk_state;
-    uint64 bytes_written;
-    BlockNumber blocks_at_opening;
+    LeafGrowth growth;
     // Where in `info` the indexes of SortedIndexes are. The server's routine skips them.
     std::array<int, kMostSortedIndexes> sorted_positions;
     size_t sorted_count;

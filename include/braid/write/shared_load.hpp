@@ -38,6 +38,8 @@ struct SharedLeaf {
     // Workers' table statistics, which the leader must count so that they follow its transaction.
     pg_atomic_uint64 heap_inserts;
     pg_atomic_uint64 toast_inserts;
+    pg_atomic_uint32 pages_in_use;  // up to the last one that got a row from this load
+    pg_atomic_uint32 pages_promised;
     // Set before locks_held, and padded with InvalidOid.
     std::array<Oid, kMostSortedIndexes> sorted_indexes;
     std::array<pg_atomic_uint32, kMostSortedIndexes> jobs_done;

@@ -14,6 +14,7 @@ struct LeafFacts {
     // whose bounds a concurrent ATTACH can narrow.
     bool check_bounds;
     bool has_parent_below_target;
+    bool has_brin_index;
 };
 
 // Finds what in a table and its partitions stands in the way of parallel writers. It reads only the catalogs and

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "braid/write/shared_load.hpp"
+
+namespace braid::write {
+
+// Grows a leaf some pages at a time, ahead of its writers, who then find the pages in the free space map.
+//
+// Left to itself, version 15 takes the extension lock for every page, and writers spend their time handing it over.
+// Later versions give each writer a long stretch of its own, which spreads rows of one moment over many pages.
+class LeafGrowth {
+public:
+    LeafGrowth() = default;
+    LeafGrowth(Relation table, SharedLeaf* shared)
+        : table_(table), shared_(shared), pages_at_opening_(RelationGetNumberOfBlocks(table)) {}
+
+    void before_insert(size_t bytes);
+    void after_insert(std::span<TupleTableSlot*> rows);
+
+private:
+    void leave_stale_page(BlockNumber pages_in_use);
+
+    Relation table_ = nullptr;
+    SharedLeaf* shared_ = nullptr;
+    BlockNumber pages_at_opening_ = 0;
+};
+
+}  // namespace braid::write

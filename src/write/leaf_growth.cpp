@@ -1,0 +1,62 @@
+#include "braid/write/leaf_growth.hpp"
+
+#include "braid/pg/compat.hpp"
+
+namespace braid::write {
+namespace {
+
+// The pages added beyond need are at most this many, and this fraction of what the load has filled.
+constexpr BlockNumber kMostSlack = 64;
+constexpr BlockNumber kSlackDivisor = 32;
+
+// A writer gives up its part-filled page once the leaf has grown this far beyond it.
+constexpr BlockNumber kStalePages = 32;
+
+}  // namespace
+
+void LeafGrowth::before_insert(size_t bytes) {
+    const BlockNumber pages_in_use = pg_atomic_read_u32(&shared_->pages_in_use);
+    if (pages_in_use < pages_at_opening_) {
+        return;  // the free space that the leaf already had comes first
+    }
+    leave_stale_page(pages_in_use);
+    const auto needed = static_cast<BlockNumber>(bytes / BLCKSZ);
+    const BlockNumber slack = std::min(kMostSlack, (pages_in_use - pages_at_opening_) / kSlackDivisor);
+    const uint64 pages = std::max(pg_atomic_read_u32(&shared_->pages_promised), RelationGetNumberOfBlocks(table_));
+    const uint64 wanted = uint64{pages_in_use} + needed + slack;
+    if (needed == 0 || pages + slack / 2 >= wanted || wanted >= MaxBlockNumber) {
+        return;
+    }
+    // Writers that come while the file is still growing need not add the same pages again.
+    pg_atomic_write_u32(&shared_->pages_promised, wanted);
+    auto count = static_cast<uint32>(wanted - pages);
+    const BlockNumber first = pg::add_empty_pages(table_, &count);
+    for (BlockNumber page = first; page < first + count; ++page) {
+        RecordPageWithFreeSpace(table_, page, BLCKSZ - SizeOfPageHeaderData);
+    }
+    FreeSpaceMapVacuumRange(table_, first, first + count);
+}
+
+// Rows put there now would lie among much older ones, and widen that part's BRIN summary.
+void LeafGrowth::leave_stale_page(BlockNumber pages_in_use) {
+    const BlockNumber own_page = RelationGetTargetBlock(table_);
+    if (own_page != InvalidBlockNumber && own_page >= pages_at_opening_ && own_page + kStalePages < pages_in_use) {
+        RelationSetTargetBlock(table_, InvalidBlockNumber);
+    }
+}
+
+void LeafGrowth::after_insert(std::span<TupleTableSlot*> rows) {
+    BlockNumber end = 0;
+    for (const TupleTableSlot* row : rows) {
+        end = std::max(end, ItemPointerGetBlockNumberNoCheck(&row->tts_tid) + 1);
+    }
+    // The map still lists the page as empty, and would offer it again long after this writer has moved on.
+    if (pg_atomic_read_u32(&shared_->pages_promised) > 0) {
+        RecordPageWithFreeSpace(table_, ItemPointerGetBlockNumberNoCheck(&rows.back()->tts_tid), 0);
+    }
+    uint32 known = pg_atomic_read_u32(&shared_->pages_in_use);
+    while (known < end && !pg_atomic_compare_exchange_u32(&shared_->pages_in_use, &known, end)) {
+    }
+}
+
+}  // namespace braid::write
