@@ -1,3 +1,5 @@
+#include "braid/append/append_node.hpp"
+#include "braid/pg/planning.hpp"
 #include "braid/settings.hpp"
 #include "braid/write/insert_node.hpp"
 #include "braid/write/progress.hpp"
@@ -8,6 +10,10 @@ PG_MODULE_MAGIC;
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): the server looks for this name
 PGDLLEXPORT void _PG_init() {
     braid::settings::define();
+    // Later hooks wrap earlier ones. An INSERT is planned twice, and both plans must pass through the others.
+    braid::pg::install_planning_scope(&braid::settings::force);
+    braid::append::install_append_planner();
+    braid::append::install_append_executor();
     braid::write::progress::install();
     braid::write::install_insert_planner();
     braid::write::install_insert_executor();

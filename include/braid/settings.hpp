@@ -9,6 +9,7 @@ namespace braid::settings {
 enum class OnFallback : int { Silent, Notice, Error };
 
 extern bool enable_write;
+extern bool enable_append;
 extern bool force;
 
 // Processes that may write, the leader included.

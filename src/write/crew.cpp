@@ -80,15 +80,17 @@ void Crew::wait_until_attached() {
 }
 
 void Crew::finish(Report* report) {
-    statement_->es_query_dsa = nullptr;
     const BufferUsage buffers_before = pgBufferUsage;
     const WalUsage wal_before = pgWalUsage;
     for (ParallelExecutorInfo* wave : pg::each<ParallelExecutorInfo*>(waves_)) {
         ExecParallelFinish(wave);
+        // As under a Gather: the nodes of a partial source let go of the shared memory before it is freed.
+        ExecShutdownNode(wave->planstate);
         report->writers_launched += wave->pcxt->nworkers_launched;
         ExecParallelCleanup(wave);
     }
     waves_ = NIL;
+    statement_->es_query_dsa = nullptr;
     BufferUsageAccumDiff(&report->worker_buffers, &pgBufferUsage, &buffers_before);
     WalUsageAccumDiff(&report->worker_wal, &pgWalUsage, &wal_before);
 }

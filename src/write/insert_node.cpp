@@ -96,7 +96,9 @@ void InsertNode::run_load(TupleTableSlot* first_row) {
     }
 
     // Any Gather, even in an initplan, must be gone before parallel mode ends.
-    ExecShutdownNode(source());
+    if (plan.source != SourceKind::Partial) {
+        ExecShutdownNode(source());
+    }
     for (PlanState* subplan : pg::each<PlanState*>(estate()->es_subplanstates)) {
         ExecShutdownNode(subplan);
     }

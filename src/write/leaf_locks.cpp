@@ -82,6 +82,8 @@ void LeafLocks::grant(SharedLeaf& leaf) {
             OpenToast toast;
             toast.open(table->rd_rel->reltoastrelid, RowExclusiveLock);
             toast.close(NoLock);
+            // Values are toasted under the current command id. If only workers used it, the next statement would too.
+            GetCurrentCommandId(true);
         }
         table_close(table, NoLock);
     });

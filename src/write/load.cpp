@@ -49,8 +49,6 @@ LoadSpec spec_for(const LoadRequest& request, std::span<const LeafFacts> leaves)
 // Workers use the current subtransaction's id, and cannot assign it themselves.
 void prepare_transaction_for_workers() {
     GetCurrentTransactionId();
-    // Workers toast under the current command id. Unless that counts as used, the next statement would share it.
-    GetCurrentCommandId(true);
     // Logical decoding learns a subtransaction's parent from its first record, and workers do not name the parent.
     if (IsSubxactTopXidLogPending()) {
         char filler = 0;

@@ -17,6 +17,23 @@ inline auto as_walker(bool (*walker)(Node*, void*)) {
 #endif
 }
 
+inline bool walk_plan_states(PlanState* node, bool (*walker)(PlanState*, void*), void* context) {
+#if PG_VERSION_NUM >= 160000
+    return planstate_tree_walker(node, walker, context);
+#else
+    return planstate_tree_walker(node, reinterpret_cast<bool (*)()>(reinterpret_cast<void (*)()>(walker)), context);
+#endif
+}
+
+// Run-time pruning, as positions among the sub-plans that start-up pruning kept.
+inline Bitmapset* find_matching_subplans(AppendState* append) {
+#if PG_VERSION_NUM >= 180000
+    return ExecFindMatchingSubPlans(append->as_prune_state, false, nullptr);
+#else
+    return ExecFindMatchingSubPlans(append->as_prune_state, false);
+#endif
+}
+
 inline bool is_json_query([[maybe_unused]] const Node* node) {
 #if PG_VERSION_NUM >= 170000
     return IsA(node, JsonExpr);

@@ -52,6 +52,23 @@ private:
                 state_of(node)->explain(output);
             };
         }
+        if constexpr (requires(State state) { state.shut_down(); }) {
+            methods.ShutdownCustomScan = [](CustomScanState* node) { state_of(node)->shut_down(); };
+        }
+        if constexpr (requires(State state) { state.shared_size(); }) {
+            methods.EstimateDSMCustomScan = [](CustomScanState* node, ParallelContext* /*context*/) -> Size {
+                return state_of(node)->shared_size();
+            };
+            methods.InitializeDSMCustomScan = [](CustomScanState* node, ParallelContext* context, void* memory) {
+                state_of(node)->create_shared(context, memory);
+            };
+            methods.ReInitializeDSMCustomScan = [](CustomScanState* node, ParallelContext* /*context*/, void* memory) {
+                state_of(node)->reset_shared(memory);
+            };
+            methods.InitializeWorkerCustomScan = [](CustomScanState* node, shm_toc* /*contents*/, void* memory) {
+                state_of(node)->attach_shared(memory);
+            };
+        }
         return methods;
     }
 

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace braid::append {
+
+void install_append_paths();
+
+}  // namespace braid::append

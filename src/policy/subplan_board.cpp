@@ -1,0 +1,60 @@
+#include "braid/policy/subplan_board.hpp"
+
+#include <algorithm>
+
+namespace braid::policy {
+namespace {
+
+// The one where those inside have the most left to do, provided that they would not be done before a newcomer is ready.
+std::optional<size_t> best_to_join(std::span<const Subplan> subplans, const SubplanView& view) {
+    std::optional<size_t> best;
+    double best_gain = 0;
+    for (size_t i = 0; i < subplans.size(); ++i) {
+        const Subplan& subplan = subplans[i];
+        if (subplan.exhausted || subplan.participants >= subplan.most_participants || !view.may_run(i)) {
+            continue;
+        }
+        const double gain = subplan.divisible_cost * view.share_left(i) / subplan.participants - subplan.private_cost;
+        if (gain > best_gain) {
+            best = i;
+            best_gain = gain;
+        }
+    }
+    return best;
+}
+
+}  // namespace
+
+std::optional<size_t> SubplanChooser::next(std::span<Subplan> subplans, const SubplanView& view) {
+    if (current_) {
+        subplans[*current_].exhausted = true;
+    }
+    current_ = next_unstarted(subplans, view);
+    if (!current_) {
+        current_ = best_to_join(subplans, view);
+    }
+    if (current_) {
+        ++subplans[*current_].participants;
+    }
+    return current_;
+}
+
+// Counters never go down, so what has been passed need not be looked at again.
+std::optional<size_t> SubplanChooser::next_unstarted(std::span<const Subplan> subplans, const SubplanView& view) {
+    for (; passed_ < subplans.size(); ++passed_) {
+        const size_t i = start_ == Start::Largest ? passed_ : subplans.size() - 1 - passed_;
+        if (subplans[i].participants == 0 && view.may_run(i)) {
+            return i;
+        }
+    }
+    return std::nullopt;
+}
+
+double finishing_cost(std::span<const double> costs, std::span<double> loads) {
+    for (const double cost : costs) {
+        *std::ranges::min_element(loads) += cost;
+    }
+    return std::ranges::max(loads);
+}
+
+}  // namespace braid::policy
