@@ -79,7 +79,7 @@ bool RowFormer::is_private(const varlena* pointer) {
     return last_toast_table_is_temporary_;
 }
 
-void RowFormer::store(char* memory, uint64 ordinal) const {
+void RowFormer::store(char* memory, RowTag tag) const {
     auto* header = reinterpret_cast<HeapTupleHeader>(memory);
     if (stored_ != nullptr) {
         std::memset(memory, 0, kCommonStart);
@@ -93,7 +93,7 @@ void RowFormer::store(char* memory, uint64 ordinal) const {
                         &header->t_infomask, has_nulls_ ? header->t_bits : nullptr);
     }
     HeapTupleHeaderSetDatumLength(header, length_);
-    std::memcpy(memory + kOrdinalOffset, &ordinal, sizeof(ordinal));
+    std::memcpy(memory + kTagOffset, &tag, sizeof(tag));
 }
 
 }  // namespace braid::buffer

@@ -37,8 +37,12 @@ void as_if_leader(Insert insert) {
 
 }  // namespace
 
-void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId command) {
-    as_if_leader([&] { table_multi_insert(table, slots.data(), slots.size(), command, 0, nullptr); });
+void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId command, int options) {
+    as_if_leader([&] { table_multi_insert(table, slots.data(), slots.size(), command, options, nullptr); });
+}
+
+void insert_speculatively(Relation table, TupleTableSlot* slot, CommandId command, uint32 token) {
+    as_if_leader([&] { table_tuple_insert_speculative(table, slot, command, 0, nullptr, token); });
 }
 
 }  // namespace braid::pg

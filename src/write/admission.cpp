@@ -9,16 +9,13 @@ namespace {
 
 void check_statement(const PlannedStmt* statement, const InsertPlan& plan, Blockers* blockers) {
     const auto* insert = castNode(ModifyTable, statement->planTree);
-    if (insert->onConflictAction != ONCONFLICT_NONE) {
-        blockers->add("ON CONFLICT", "needs each row to see the ones before it",
-                      "Leave out the conflicting rows in the query.");
+    if (insert->onConflictAction == ONCONFLICT_UPDATE) {
+        blockers->add("ON CONFLICT DO UPDATE", "updates rows, which parallel mode forbids",
+                      "Update the existing rows first, then insert with ON CONFLICT DO NOTHING.");
     }
-    if (insert->returningLists != NIL) {
-        blockers->add("RETURNING", "needs each inserted row", "Query the table afterwards.");
-    }
-    if (insert->withCheckOptionLists != NIL) {
-        blockers->add("row-level security or WITH CHECK OPTION", "checks each row",
-                      "Load the table itself, as a role that bypasses row-level security.");
+    if (std::cmp_greater(list_length(insert->arbiterIndexes), kMostArbiters)) {
+        blockers->add("ON CONFLICT", psprintf("matches more than %zu indexes", kMostArbiters),
+                      "Name one with ON CONFLICT ON CONSTRAINT.");
     }
     if (statement->hasModifyingCTE) {
         blockers->add("the WITH clause", "changes data, which parallel mode forbids",
@@ -33,8 +30,8 @@ void check_statement(const PlannedStmt* statement, const InsertPlan& plan, Block
     }
 }
 
-// What an INSERT would meet in its own query: defaults, domains and policies.
-void check_columns(Relation table, CodeJudge& judge, Blockers* blockers) {
+// What an INSERT would meet in its own query: defaults and domains.
+void check_columns(Relation table, CodeJudge& judge) {
     for (AttrNumber number = 1; number <= RelationGetNumberOfAttributes(table); ++number) {
         const FormData_pg_attribute* column = TupleDescAttr(RelationGetDescr(table), number - 1);
         if (!column->attisdropped && column->attgenerated == '\0') {
@@ -43,9 +40,30 @@ void check_columns(Relation table, CodeJudge& judge, Blockers* blockers) {
             judge.check_type(column->atttypid);
         }
     }
-    if (check_enable_rls(RelationGetRelid(table), InvalidOid, true) == RLS_ENABLED) {
-        blockers->add(pg::describe_object(RelationRelationId, RelationGetRelid(table)), "has row-level security",
-                      "Load it as a role that bypasses row-level security.");
+}
+
+// What the statement itself leaves to the leader.
+void add_statement_work(const ModifyTable* insert, LeaderWork* work) {
+    work->after_rows = work->after_rows || insert->returningLists != NIL;
+    work->keeps_order = work->keeps_order || insert->onConflictAction != ONCONFLICT_NONE;
+    for (const List* options : pg::each<const List*>(insert->withCheckOptionLists)) {
+        for (const WithCheckOption* option : pg::each<const WithCheckOption*>(options)) {
+            (option->kind == WCO_VIEW_CHECK ? work->after_rows : work->before_rows) = true;
+        }
+    }
+}
+
+// Logical decoding pairs a speculative insert with the record that follows it, whoever wrote that.
+void prepare_for_conflicts(std::span<LeafFacts> leaves, Blockers* blockers) {
+    bool is_decodable = false;
+    for (LeafFacts& leaf : leaves) {
+        leaf.access = policy::Access::OneWriter;
+        leaf.may_index_late = false;
+        is_decodable = is_decodable || (XLogLogicalInfoActive() && leaf.is_logged);
+    }
+    if (is_decodable) {
+        blockers->add("ON CONFLICT", "cannot be decoded from several writers, and wal_level is logical",
+                      "Leave out the conflicting rows in the query.");
     }
 }
 
@@ -66,20 +84,39 @@ size_t shared_hash_bytes(PlannedStmt* statement) {
 }  // namespace
 
 Admission* Admission::decide(PlannedStmt* statement, const InsertPlan& plan, bool reserve) {
-    const Index target_index = linitial_int(castNode(ModifyTable, statement->planTree)->resultRelations);
-    const LoadRequest request{rt_fetch(target_index, statement->rtable)->relid, target_index,
-                              plan.source == SourceKind::Partial, plan.known_large, shared_hash_bytes(statement)};
+    const auto* insert = castNode(ModifyTable, statement->planTree);
+    const Index target_index = linitial_int(insert->resultRelations);
+    LoadRequest request{.target = rt_fetch(target_index, statement->rtable)->relid,
+                        .target_index = target_index,
+                        .partial_source = plan.source == SourceKind::Partial,
+                        .known_large = plan.known_large,
+                        .source_bytes = shared_hash_bytes(statement) + plan.source_buffer_bytes,
+                        .source_buffers = plan.source_buffer_bytes > 0,
+                        .insert_options = plan.insert_options,
+                        .work = {},
+                        .skips_conflicts = insert->onConflictAction == ONCONFLICT_NOTHING,
+                        .arbiters = insert->arbiterIndexes};
     auto* admission = pg::make<Admission>();
     Blockers* blockers = &admission->blockers;
     TargetSurvey survey(blockers);
 
     check_session(blockers);
     check_statement(statement, plan, blockers);
-    const std::span<const LeafFacts> leaves = survey.survey(request.target);
+    const std::span<LeafFacts> leaves = survey.survey(request.target);
     // The planner has already kept restricted code out of a partial source.
     survey.judge().check(plan.code, RunsIn::Leader);
-    if (request.partial_source && std::ranges::any_of(leaves, &LeafFacts::has_brin_index)) {
-        return nullptr;  // BRIN counts on the order of the rows, which only a single producer keeps
+    survey.judge().check(plan.row_code, RunsIn::BetweenRounds);
+    if (request.skips_conflicts) {
+        prepare_for_conflicts(leaves, blockers);
+    }
+    request.work = survey.work();
+    request.work.before_rows = request.work.before_rows || survey.judge().found_sequence();
+    add_statement_work(insert, &request.work);
+
+    // A round cannot end in the middle of a parallel plan. BRIN counts on an order that only one producer keeps.
+    if ((plan.source != SourceKind::Stock && request.work.needs_rounds()) ||
+        (request.partial_source && std::ranges::any_of(leaves, &LeafFacts::has_brin_index))) {
+        return nullptr;
     }
     if (reserve && !blockers->force_fallback()) {
         admission->load = Load::reserve(request, leaves, blockers);
@@ -97,7 +134,7 @@ BRAID_SQL_FUNCTION(braid_write_blockers) {
     TargetSurvey survey(&blockers);
     check_session(&blockers);
     survey.survey(RelationGetRelid(table));
-    check_columns(table, survey.judge(), &blockers);
+    check_columns(table, survey.judge());
     table_close(table, AccessShareLock);
 
     pg::ResultRows rows(fcinfo);

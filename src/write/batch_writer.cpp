@@ -1,9 +1,10 @@
 #include "braid/write/batch_writer.hpp"
 
-#include "braid/buffer/flat_row.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/worker_insert.hpp"
+#include "braid/write/conflicts.hpp"
+#include "braid/write/numbered_input.hpp"
 
 namespace braid::write {
 namespace {
@@ -15,7 +16,7 @@ constexpr size_t kMostBytes = 256 * 1024;
 // Most tables have at most NOT NULL constraints, and most rows no NULL.
 bool needs_checking(const OpenLeaf* leaf, HeapTuple row) {
     const TupleConstr* constraints = RelationGetDescr(leaf->table())->constr;
-    return leaf->from_target != nullptr || leaf->check_bounds ||
+    return leaf->from_target != nullptr || leaf->check_bounds_first || leaf->check_bounds_last ||
            (constraints != nullptr && (constraints->num_check > 0 || constraints->has_generated_stored ||
                                        (constraints->has_not_null && HeapTupleHasNulls(row))));
 }
@@ -46,11 +47,13 @@ BatchWriter::BatchWriter(SharedLoad* load, OpenLeaves* leaves, SortedIndexes* so
     }
 }
 
-void BatchWriter::write(OpenLeaf* leaf, buffer::Segment* batch) {
+uint32 BatchWriter::write(OpenLeaf* leaf, buffer::Segment* batch) {
+    stored_ = 0;
     in_leaf_memory(leaf, estate_, [&] {
         pg::in_context(scratch_, [&] {
             buffer::for_each_row(batch, [&](const HeapTupleData& flat_row) {
-                carriers_[rows_].ordinal = buffer::ordinal_of(flat_row.t_data);
+                carriers_[rows_].tag = buffer::tag_of(flat_row.t_data);
+                blame_line(carriers_[rows_].tag.line);
                 HeapTuple row = &(carriers_[rows_++].tuple = flat_row);
                 if (needs_checking(leaf, row)) {
                     check_row(leaf, row);
@@ -66,6 +69,7 @@ void BatchWriter::write(OpenLeaf* leaf, buffer::Segment* batch) {
             }
         });
     });
+    return stored_;
 }
 
 // Replaces `row` when the leaf needs other contents.
@@ -81,9 +85,7 @@ void BatchWriter::check_row(OpenLeaf* leaf, HeapTuple row) {
     }
     slot->tts_tableOid = RelationGetRelid(leaf->table());
 
-    // The server checks a routed row's bounds first, and a directly inserted row's last.
-    const bool routed = leaf->info.ri_RootResultRelInfo != nullptr;
-    if (leaf->check_bounds && routed) {
+    if (leaf->check_bounds_first) {
         ExecPartitionCheck(&leaf->info, slot, estate_, true);
     }
     if (generates) {
@@ -92,7 +94,7 @@ void BatchWriter::check_row(OpenLeaf* leaf, HeapTuple row) {
     if (constraints != nullptr) {
         ExecConstraints(&leaf->info, slot, estate_);
     }
-    if (leaf->check_bounds && !routed) {
+    if (leaf->check_bounds_last) {
         ExecPartitionCheck(&leaf->info, slot, estate_, true);
     }
     if (generates || leaf->from_target != nullptr) {
@@ -102,12 +104,23 @@ void BatchWriter::check_row(OpenLeaf* leaf, HeapTuple row) {
 }
 
 void BatchWriter::flush(OpenLeaf* leaf) {
-    insert_into_heap(leaf);
-    if (std::cmp_greater(leaf->info.ri_NumIndices, leaf->sorted_count)) {
-        insert_into_indexes(leaf);
+    List* toast_sources = NIL;
+    if (may_toast_) {
+        leaves_->prepare_toast(leaf);
+        toast_sources = open_toast_sources(leaf);
     }
-    if (leaf->sorted_count > 0) {
+    if (load_->spec.skips_conflicts && leaf->info.ri_NumIndices > 0) {
+        insert_one_by_one(leaf);
+    } else {
+        insert_into_heap(leaf);
+        insert_into_indexes(leaf);
         leave_for_sorted_indexes(leaf);
+    }
+    for (const OpenToast* source : pg::each<const OpenToast*>(toast_sources)) {
+        source->close(AccessShareLock);
+    }
+    for (const Carrier& carrier : carriers_.first(load_->spec.work.after_rows ? rows_ : 0)) {
+        load_->outcomes()[carrier.tag.place] = carrier.outcome;
     }
     ExecClearTuple(leaf->slot);
     MemoryContextReset(scratch_);
@@ -117,11 +130,6 @@ void BatchWriter::flush(OpenLeaf* leaf) {
 }
 
 void BatchWriter::insert_into_heap(OpenLeaf* leaf) {
-    List* toast_sources = NIL;
-    if (may_toast_) {
-        leaves_->prepare_toast(leaf);
-        toast_sources = open_toast_sources(leaf);
-    }
     leaf->growth.before_insert(may_toast_ ? 0 : bytes_);
 
     // This goes by wal_level and not by the slots that exist, since one can be created at any time.
@@ -129,15 +137,27 @@ void BatchWriter::insert_into_heap(OpenLeaf* leaf) {
     if (decodable) {
         load_->wal_gate.enter(may_toast_);
     }
-    pg::multi_insert(leaf->table(), carrier_slots_.first(rows_), load_->spec.command);
+    pg::multi_insert(leaf->table(), carrier_slots_.first(rows_), load_->spec.command, load_->spec.insert_options);
     if (decodable) {
         load_->wal_gate.leave(may_toast_);
     }
 
     leaf->growth.after_insert(carrier_slots_.first(rows_));
-    for (const OpenToast* source : pg::each<const OpenToast*>(toast_sources)) {
-        source->close(AccessShareLock);
+    for (Carrier& carrier : carriers_.first(rows_)) {
+        carrier.outcome = {carrier.slot.tts_tid, false};
     }
+    stored_ += rows_;
+}
+
+void BatchWriter::insert_one_by_one(OpenLeaf* leaf) {
+    pg::in_context(GetPerTupleMemoryContext(estate_), [&] {
+        for (Carrier& carrier : carriers_.first(rows_)) {
+            TupleTableSlot* row = ExecStoreHeapTuple(&carrier.tuple, leaf->slot, false);
+            carrier.outcome = insert_unless_conflicting(leaf, row, &carrier.slot, estate_);
+            stored_ += ItemPointerIsValid(&carrier.outcome.place) ? 1 : 0;
+            ResetPerTupleExprContext(estate_);
+        }
+    });
 }
 
 // The insert reads out-of-line values from the source's TOAST tables, and nothing may be first opened under the mask.
@@ -165,23 +185,29 @@ List* BatchWriter::open_toast_sources(OpenLeaf* leaf) {
 }
 
 void BatchWriter::insert_into_indexes(OpenLeaf* leaf) {
+    if (std::cmp_equal(leaf->info.ri_NumIndices, leaf->sorted_count)) {
+        return;
+    }
     pg::in_context(GetPerTupleMemoryContext(estate_), [&] {
         for (Carrier& carrier : carriers_.first(rows_)) {
             CHECK_FOR_INTERRUPTS();
             TupleTableSlot* slot = ExecStoreHeapTuple(&carrier.tuple, leaf->slot, false);
             slot->tts_tid = carrier.slot.tts_tid;
-            // Nothing needs a recheck: the survey admits no deferrable constraint whose trigger would fire.
-            pg::insert_index_entries(&leaf->info, slot, estate_);
+            blame_line(carrier.tag.line);
+            carrier.outcome.needs_recheck = pg::insert_index_entries(&leaf->info, slot, estate_) != NIL;
             ResetPerTupleExprContext(estate_);
         }
     });
 }
 
 void BatchWriter::leave_for_sorted_indexes(OpenLeaf* leaf) {
+    if (leaf->sorted_count == 0) {
+        return;
+    }
     const std::span<policy::StoredRow> stored = pg::make_array<policy::StoredRow>(rows_);
     std::ranges::transform(carriers_.first(rows_), stored.begin(), [](Carrier& carrier) {
         return policy::StoredRow::at(ItemPointerGetBlockNumber(&carrier.slot.tts_tid),
-                                     ItemPointerGetOffsetNumber(&carrier.slot.tts_tid), carrier.ordinal);
+                                     ItemPointerGetOffsetNumber(&carrier.slot.tts_tid), carrier.tag.line);
     });
     sorted_indexes_->add(leaf, stored);
 }

@@ -61,6 +61,18 @@ const char* relabel_hint(Form_pg_proc function, bool make_stable) {
                     format_procedure(function->oid), make_stable ? " STABLE" : "");
 }
 
+constexpr const char* kSeesEarlierRows = "is VOLATILE, so it may count on seeing the rows before its own";
+
+const char* stable_hint(Oid function) {
+    if (is_built_in(function)) {
+        return "Call it in a statement of its own.";
+    }
+    return psprintf(
+        "A STABLE function that reads the table through a volatile helper may miss this statement's rows. "
+        "If it neither does that nor changes data, run: ALTER FUNCTION %s STABLE;",
+        format_procedure(function));
+}
+
 }  // namespace
 
 void CodeUses::add_type(Oid type) {
@@ -104,13 +116,15 @@ void CodeJudge::check(const CodeUses& uses, RunsIn place, User user) {
     for (const Oid function : pg::each<Oid>(uses.functions)) {
         check_function(function, place, user);
     }
-    for (const Oid type : pg::each<Oid>(uses.types)) {
+    for (const Oid type : pg::each<Oid>(place == RunsIn::BetweenRounds ? NIL : uses.types)) {
         check_type(type);
     }
     for (const Oid sequence : pg::each<Oid>(uses.sequences)) {
-        if (first_visit(&others_judged_, sequence)) {
-            blockers_->add(pg::describe_object(RelationRelationId, sequence), "cannot be advanced in parallel mode",
-                           "Supply the column's values in the statement.");
+        if (place == RunsIn::Leader) {
+            found_sequence_ = true;
+        } else if (first_visit(&others_judged_, sequence)) {
+            blockers_->add(pg::describe_object(RelationRelationId, sequence),
+                           "would not be advanced in the order of the rows", "Use it in a default or in the query.");
         }
     }
 }
@@ -135,10 +149,21 @@ void CodeJudge::check_function(Oid function, RunsIn place, User user) {
     if (!first_visit(&functions_judged_[static_cast<size_t>(place)], function)) {
         return;
     }
+    if (place == RunsIn::Leader && (function == F_NEXTVAL || function == F_CURRVAL || function == F_LASTVAL)) {
+        found_sequence_ = true;
+        return;
+    }
     check_stack_depth();
     pg::with_cached_row<Form_pg_proc>(PROCOID, function, [&](HeapTuple row, Form_pg_proc form) {
         const bool compiled = is_compiled(function);
         const bool takes_new_snapshots = !compiled && form->provolatile == PROVOLATILE_VOLATILE;
+        if (place == RunsIn::BetweenRounds) {
+            if (takes_new_snapshots ||
+                (form->provolatile == PROVOLATILE_VOLATILE && form->proparallel == PROPARALLEL_UNSAFE)) {
+                block(function, user, kSeesEarlierRows, stable_hint(function));
+            }
+            return;
+        }
         if (form->proparallel == PROPARALLEL_UNSAFE) {
             block(function, user, "is PARALLEL UNSAFE", relabel_hint(form, takes_new_snapshots));
         } else if (form->proparallel == PROPARALLEL_RESTRICTED && place == RunsIn::AnyWriter) {
@@ -157,6 +182,14 @@ void CodeJudge::check_function(Oid function, RunsIn place, User user) {
             check_function_body(row, place, user);
         }
     });
+}
+
+// The server's own trigger functions for text search only compute a column.
+void CodeJudge::check_before_trigger(Oid function, User trigger) {
+    if (function != F_TSVECTOR_UPDATE_TRIGGER && function != F_TSVECTOR_UPDATE_TRIGGER_COLUMN &&
+        func_volatile(function) == PROVOLATILE_VOLATILE) {
+        block(function, trigger, kSeesEarlierRows, stable_hint(function));
+    }
 }
 
 // The server records no dependencies for a body given as text, so every function that bears a name found in it

@@ -30,16 +30,24 @@ struct WorkerNode {
         SharedLoad* load = SharedLoad::in(segment);
         SharedFileSetAttach(&load->files, segment);
 
+        PlanState* source = outerPlanState(this);
+        NumberedInput* input = source != nullptr ? NumberedInput::of(source) : nullptr;
+        ErrorsNameLines context(load->spec.target, input);
         Writer* writer = Writer::join(load, scan.ss.ps.state);
         writer->wait_for_start();
-        if (PlanState* source = outerPlanState(this)) {
-            if (Producer* producer = Producer::start(writer)) {
-                producer->drain(source, ExecProcNode(source), [] {});
+        if (source != nullptr) {
+            auto* producer = pg::make<Producer>(writer, input);
+            if (producer->start()) {
+                producer->drain_share(source);
                 ExecShutdownNode(source);
-                producer->finish();
+                producer->stop();
             }
+            producer->close();
         }
-        writer->finish();
+        writer->write_the_rest();
+        writer->drain_indexes();
+        writer->close();
+        context.end();
         dsm_detach(segment);
         return nullptr;
     }
@@ -52,6 +60,19 @@ using Worker = pg::CustomNode<WorkerNode>;
 void Crew::register_worker_node() { Worker::register_methods(); }
 
 int Crew::launch(int workers, const PartialSource* source) {
+    // A partial source keeps what it allocates here, and has only one round.
+    if (memory_ == nullptr && source == nullptr) {
+        memory_ = AllocSetContextCreate(CurrentMemoryContext, "braid crew", ALLOCSET_DEFAULT_SIZES);
+    }
+    ErrorContextCallback* own_context = std::exchange(error_context_stack, error_context_);
+    ParallelExecutorInfo* wave =
+        pg::in_context(source == nullptr ? memory_ : CurrentMemoryContext, [&] { return start_wave(workers, source); });
+    error_context_stack = own_context;
+    waves_ = lappend(waves_, wave);
+    return wave->pcxt->nworkers_launched;
+}
+
+ParallelExecutorInfo* Crew::start_wave(int workers, const PartialSource* source) {
     CustomScan* plan = Worker::make_plan();
     plan->scan.plan.plan_node_id = -1;  // unlike any of the source's
     plan->custom_private = pg::list_of({makeInteger(static_cast<int>(dsm_segment_handle(segment_)))});
@@ -69,8 +90,7 @@ int Crew::launch(int workers, const PartialSource* source) {
         statement_->es_query_dsa = wave->area;
     }
     LaunchParallelWorkers(wave->pcxt);
-    waves_ = lappend(waves_, wave);
-    return wave->pcxt->nworkers_launched;
+    return wave;
 }
 
 void Crew::wait_until_attached() {
@@ -82,14 +102,19 @@ void Crew::wait_until_attached() {
 void Crew::finish(Report* report) {
     const BufferUsage buffers_before = pgBufferUsage;
     const WalUsage wal_before = pgWalUsage;
+    int writers = 1;
     for (ParallelExecutorInfo* wave : pg::each<ParallelExecutorInfo*>(waves_)) {
         ExecParallelFinish(wave);
         // As under a Gather: the nodes of a partial source let go of the shared memory before it is freed.
         ExecShutdownNode(wave->planstate);
-        report->writers_launched += wave->pcxt->nworkers_launched;
+        writers += wave->pcxt->nworkers_launched;
         ExecParallelCleanup(wave);
     }
-    waves_ = NIL;
+    report->writers_launched = std::max(report->writers_launched, writers);
+    list_free(std::exchange(waves_, NIL));
+    if (memory_ != nullptr) {
+        MemoryContextReset(memory_);
+    }
     statement_->es_query_dsa = nullptr;
     BufferUsageAccumDiff(&report->worker_buffers, &pgBufferUsage, &buffers_before);
     WalUsageAccumDiff(&report->worker_wal, &pgWalUsage, &wal_before);

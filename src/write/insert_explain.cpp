@@ -81,6 +81,7 @@ void explain_run(const Report& report, ExplainState* output) {
     explain_count("Writers Launched", report.writers_launched, output);
     ExplainPropertyList("Rows per Writer", rows, output);
     explain_hot_partitions(report, output);
+    explain_count("Rounds", report.rounds, output);
     explain_count("Rebalances", report.rebalances, output);
     explain_count("Back-pressure Waits", report.waits, output);
     explain_count("Peak Buffered Bytes", report.peak_buffered_bytes, output);

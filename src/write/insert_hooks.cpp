@@ -7,6 +7,7 @@ namespace braid::write {
 namespace {
 
 ExecutorStart_hook_type previous_start = nullptr;
+ExecutorRun_hook_type previous_run = nullptr;
 ExecutorEnd_hook_type previous_end = nullptr;
 
 bool is_insert(const PlannedStmt* statement) {
@@ -76,6 +77,18 @@ void start_executor(QueryDesc* query, int flags) {
     }
 }
 
+// Only now is it known where the rows of RETURNING go, and whether the caller stops the statement after some of them.
+template <typename... Rest>
+void run_executor(QueryDesc* query, ScanDirection direction, uint64 row_limit, Rest... rest) {
+    if (query->plannedstmt->hasReturning && is_insert(query->plannedstmt) &&
+        InsertNode::Methods::is(outerPlan(query->plannedstmt->planTree))) {
+        InsertNode* node = InsertNode::Methods::state_of(outerPlanState(query->planstate));
+        node->receiver = query->dest;
+        node->plan.caller_allows_workers = node->plan.caller_allows_workers && row_limit == 0;
+    }
+    (previous_run != nullptr ? previous_run : standard_ExecutorRun)(query, direction, row_limit, rest...);
+}
+
 // The parser turns the SELECT of an INSERT, or its list of several rows, into an entry of the range table.
 bool has_row_source(const PlannedStmt* statement) {
     for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(statement->rtable)) {
@@ -96,10 +109,19 @@ void record_insert(const QueryDesc* query) {
     }
 }
 
+void record_merge(const QueryDesc* query) {
+    Report report;
+    report.fallback_reasons =
+        pg::list_of({"MERGE may update or delete rows, which parallel mode forbids. "
+                     "Insert the new rows with INSERT ... SELECT."});
+    remember_last_write(query->estate->es_processed, &report);
+}
+
 void end_executor(QueryDesc* query) {
-    if (is_insert(query->plannedstmt) && query->plannedstmt->canSetTag &&
+    const bool is_merge = query->plannedstmt->commandType == CMD_MERGE;
+    if ((is_merge || is_insert(query->plannedstmt)) && query->plannedstmt->canSetTag &&
         (query->estate->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY) == 0) {
-        pg::in_context(query->estate->es_query_cxt, [&] { record_insert(query); });
+        pg::in_context(query->estate->es_query_cxt, [&] { (is_merge ? record_merge : record_insert)(query); });
     }
     (previous_end != nullptr ? previous_end : standard_ExecutorEnd)(query);
 }
@@ -110,6 +132,7 @@ void install_insert_executor() {
     InsertNode::Methods::register_methods();
     Crew::register_worker_node();
     previous_start = std::exchange(ExecutorStart_hook, start_executor);
+    previous_run = std::exchange(ExecutorRun_hook, static_cast<ExecutorRun_hook_type>(run_executor));
     previous_end = std::exchange(ExecutorEnd_hook, end_executor);
 }
 

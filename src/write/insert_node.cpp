@@ -34,6 +34,8 @@ TupleTableSlot* InsertNode::next() {
             return decide_with_next_row();
         case Phase::Stock:
             return pass_on(ExecProcNode(source()));
+        case Phase::Rounds:
+            return next_from_rounds();
         case Phase::Strays:
             return next_stray();
         case Phase::Done:
@@ -44,8 +46,7 @@ TupleTableSlot* InsertNode::next() {
 
 TupleTableSlot* InsertNode::decide_with_next_row() {
     if (plan.source != SourceKind::Stock) {
-        run_load(nullptr);
-        return next_stray();
+        return run_load(nullptr);
     }
     // Fetching first lets a function in FROM finish outside parallel mode, and spares an empty load a transaction id.
     TupleTableSlot* row = ExecProcNode(source());
@@ -59,9 +60,8 @@ TupleTableSlot* InsertNode::decide_with_next_row() {
     if (admission == nullptr) {
         admission = Admission::decide(estate()->es_plannedstmt, plan, !TupIsNull(row));
     }
-    if (admission->load != nullptr) {
-        run_load(row);
-        return next_stray();
+    if (admission->load != nullptr && !TupIsNull(row)) {
+        return run_load(row);
     }
     if (admission->blockers.force_fallback()) {
         report.fallback_reasons = admission->blockers.fallback_reasons();
@@ -81,33 +81,61 @@ TupleTableSlot* InsertNode::pass_on(TupleTableSlot* row) {
     return row;
 }
 
-void InsertNode::run_load(TupleTableSlot* first_row) {
+TupleTableSlot* InsertNode::run_load(TupleTableSlot* first_row) {
     Load* load = admission->load;
-    const PartialSource partial{source(), plan.init_params};
-    load->enter_parallel_mode(estate());
-    // The source's own workers start first, or the writers could leave it none.
-    if (plan.source == SourceKind::Gathered) {
-        first_row = ExecProcNode(source());
+    load->begin(estate(), source(), &report);
+    if (load->shared()->spec.work.needs_rounds()) {
+        rounds = pg::make<Rounds>(load, parent, receiver, source(), first_row);
+        phase = Phase::Rounds;
+        return next_from_rounds();
     }
-    load->start(plan.source == SourceKind::Partial ? &partial : nullptr);
-    if (Producer* producer = load->producer()) {
-        producer->drain(source(), plan.source == SourceKind::Partial ? ExecProcNode(source()) : first_row,
-                        [&] { load->add_workers_if_behind(); });
-    }
-
-    // Any Gather, even in an initplan, must be gone before parallel mode ends.
-    if (plan.source != SourceKind::Partial) {
+    if (plan.source == SourceKind::Partial) {
+        const PartialSource partial{source(), plan.init_params};
+        if (load->start_round(&partial)) {
+            load->producer()->drain_share(source());
+        }
+    } else {
+        // The source's own workers start first, or the writers could leave it none.
+        load->enter_parallel_mode();
+        first_row = plan.source == SourceKind::Gathered ? ExecProcNode(source()) : first_row;
+        load->start_round(nullptr);
+        load->producer()->drain(source(), first_row, [&] { load->add_workers_if_behind(); });
         ExecShutdownNode(source());
     }
+    // Any Gather, even in an initplan, must be gone before parallel mode ends.
     for (PlanState* subplan : pg::each<PlanState*>(estate()->es_subplanstates)) {
         ExecShutdownNode(subplan);
     }
-    const uint64 rows = load->finish(&report);
+    load->finish_round();
+    return finish_load();
+}
+
+TupleTableSlot* InsertNode::next_from_rounds() {
+    const Rounds::StockRow next = rounds->next();
+    if (next.row == nullptr) {
+        return finish_load();
+    }
+    if (!OidIsValid(next.foreign_leaf)) {
+        return pass_on(next.row);
+    }
+    passed.count(next.foreign_leaf);  // ModifyTable may keep it for a batch, and count it later
+    return next.row;
+}
+
+TupleTableSlot* InsertNode::finish_load() {
+    Load* load = admission->load;
+    load->finish();
     if (parent->canSetTag) {
-        estate()->es_processed += rows;
+        estate()->es_processed += load->rows_written();
+    }
+    // EXPLAIN works out the rows inserted from these two counts.
+    if (load->shared()->spec.skips_conflicts && scan.ss.ps.instrument != nullptr) {
+        InstrUpdateTupleCount(scan.ss.ps.instrument, load->rows_written() + load->rows_in_conflict());
+        InstrCountTuples2(parent, load->rows_in_conflict());
     }
     stray_slot = ExecInitExtraTupleSlot(estate(), ExecGetResultType(source()), &TTSOpsMinimalTuple);
     phase = Phase::Strays;
+    return next_stray();
 }
 
 TupleTableSlot* InsertNode::next_stray() {

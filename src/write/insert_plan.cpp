@@ -46,11 +46,13 @@ List* pass_through_list(const List* source_list) {
     return list;
 }
 
+}  // namespace
+
 void put_node_under_modify_table(PlannedStmt* statement, const InsertPlan& details) {
     Plan* replaced = outerPlan(statement->planTree);
     CustomScan* node = InsertNode::Methods::make_plan();
     Plan* plan = &node->scan.plan;
-    outerPlan(plan) = details.source == SourceKind::Partial ? outerPlan(replaced) : replaced;
+    outerPlan(plan) = details.source == SourceKind::Partial && IsA(replaced, Gather) ? outerPlan(replaced) : replaced;
     plan->targetlist = pass_through_list(outerPlan(plan)->targetlist);
     plan->plan_node_id = statement->planTree->plan_node_id;  // only nodes sent to workers need their own
     plan->startup_cost = replaced->startup_cost;
@@ -59,6 +61,15 @@ void put_node_under_modify_table(PlannedStmt* statement, const InsertPlan& detai
     plan->plan_width = replaced->plan_width;
     node->custom_private = details.to_private();
     outerPlan(statement->planTree) = plan;
+}
+
+namespace {
+
+void collect_code(const Query* query, const Node* early_function, InsertPlan* details) {
+    Query source = *query;
+    details->row_code.collect(pg::as_node(std::exchange(source.returningList, NIL)));
+    details->row_code.collect(pg::as_node(std::exchange(source.withCheckOptions, NIL)));
+    details->code.collect(pg::as_node(&source), early_function);
 }
 
 void add_parallel_statement(InsertPlan* details, PlannedStmt* stock, const PlannerCall& call) {
@@ -86,7 +97,7 @@ PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamLi
     const SourceTraits traits = SourceTraits::of(query);
     InsertPlan details;
     details.caller_allows_workers = (options & CURSOR_OPT_PARALLEL_OK) != 0;
-    details.code.collect(pg::as_node(query), traits.early_function);
+    collect_code(query, traits.early_function, &details);
     Query* spare = traits.may_be_split ? pg::copy_node(query) : nullptr;
 
     PlannedStmt* stock = plan_as_usual(query, text, options, parameters);
@@ -111,12 +122,19 @@ enum Field {
     kSource,
     kKnownLarge,
     kCallerAllowsWorkers,
-    kFunctions,
-    kTypes,
-    kSequences,
+    kCode,
+    kRowCode,
+    kSourceBufferBytes,
+    kInsertOptions,
     kInitParams,
     kParallelStatement
 };
+
+List* to_list(const CodeUses& code) { return pg::list_of({code.functions, code.types, code.sequences}); }
+
+CodeUses code_from(const List* lists) {
+    return {static_cast<List*>(linitial(lists)), static_cast<List*>(lsecond(lists)), static_cast<List*>(lthird(lists))};
+}
 
 }  // namespace
 
@@ -126,8 +144,8 @@ List* InsertPlan::to_private() const {
         parameters = lappend_int(parameters, id);
     }
     return pg::list_of({makeInteger(static_cast<int>(source)), makeBoolean(known_large),
-                        makeBoolean(caller_allows_workers), code.functions, code.types, code.sequences, parameters,
-                        parallel_statement});
+                        makeBoolean(caller_allows_workers), to_list(code), to_list(row_code),
+                        makeInteger(source_buffer_bytes), makeInteger(insert_options), parameters, parallel_statement});
 }
 
 InsertPlan InsertPlan::from_private(const List* fields) {
@@ -136,7 +154,10 @@ InsertPlan InsertPlan::from_private(const List* fields) {
     plan.source = static_cast<SourceKind>(intVal(list_nth(fields, kSource)));
     plan.known_large = boolVal(list_nth(fields, kKnownLarge));
     plan.caller_allows_workers = boolVal(list_nth(fields, kCallerAllowsWorkers));
-    plan.code = {list(kFunctions), list(kTypes), list(kSequences)};
+    plan.code = code_from(list(kCode));
+    plan.row_code = code_from(list(kRowCode));
+    plan.source_buffer_bytes = intVal(list_nth(fields, kSourceBufferBytes));
+    plan.insert_options = intVal(list_nth(fields, kInsertOptions));
     for (const int id : pg::each<int>(list(kInitParams))) {
         plan.init_params = bms_add_member(plan.init_params, id);
     }

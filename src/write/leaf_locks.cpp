@@ -103,7 +103,7 @@ bool LeafLocks::admit(Relation table, SharedLeaf& leaf) {
     if (leaf.facts.may_index_late) {
         SortedIndexes::choose(table, &leaf);
     }
-    return TargetSurvey::confirm(leaf.facts, leaf.facts.oid == load_->spec.target);
+    return TargetSurvey::confirm(leaf.facts, load_->spec.work, leaf.facts.oid == load_->spec.target);
 }
 
 void LeafLocks::release_indexes() {

@@ -1,6 +1,7 @@
 #include "braid/write/load.hpp"
 
 #include "braid/pg/memory.hpp"
+#include "braid/pg/nodes.hpp"
 #include "braid/settings.hpp"
 #include "braid/write/progress.hpp"
 
@@ -37,12 +38,20 @@ LoadSpec spec_for(const LoadRequest& request, std::span<const LeafFacts> leaves)
     const bool sorts = std::ranges::any_of(leaves, &LeafFacts::may_index_late);
     spec.backlog_bytes = sorts ? eighth / 2 : 0;
     spec.sort_bytes = sorts ? 2 * eighth / spec.writers : 0;
-    spec.queue_bytes = TYPEALIGN_DOWN(FPM_PAGE_SIZE, 3 * eighth - spec.backlog_bytes);
+    spec.round_bytes = request.work.needs_rounds() ? eighth / 2 : 0;
+    const size_t set_apart = spec.backlog_bytes + 2 * spec.round_bytes + (request.source_buffers ? eighth : 0);
+    spec.queue_bytes = TYPEALIGN_DOWN(FPM_PAGE_SIZE, 3 * eighth - set_apart);
     spec.bytes_per_producer = MAXALIGN_DOWN((sorts ? 3 : 5) * eighth / (request.partial_source ? spec.writers : 1));
     spec.largest_buffered_row = std::min(eighth, spec.bytes_per_producer / 2);
     spec.batch_weight =
         std::min<size_t>(settings::force ? kForcedBatchWeight : kBatchWeight, spec.largest_buffered_row / 4);
     spec.progress_slot = progress::kNoSlot;
+    spec.insert_options = request.insert_options;
+    spec.work = request.work;
+    spec.skips_conflicts = request.skips_conflicts;
+    for (const Oid index : pg::each<Oid>(request.arbiters)) {
+        spec.arbiters[spec.arbiter_count++] = index;
+    }
     return spec;
 }
 
@@ -81,30 +90,40 @@ Load* Load::reserve(const LoadRequest& request, std::span<const LeafFacts> leave
 Load::Load(const LoadRequest& request, dsm_segment* segment)
     : segment_(segment),
       shared_(SharedLoad::in(segment)),
-      launch_at_once_(request.known_large || request.partial_source || shared_->spec.start_together),
-      ramp_(launch_at_once_ ? 0 : shared_->spec.writers - 1) {}
+      error_context_(error_context_stack),
+      launch_at_once_(request.known_large || request.partial_source || shared_->spec.start_together) {}
 
-void Load::enter_parallel_mode(EState* statement) {
+void Load::begin(EState* statement, PlanState* source, Report* report) {
     LoadSpec& spec = shared_->spec;
     statement_ = statement;
+    report_ = report;
     // Not the current command id: a BEFORE STATEMENT trigger may have advanced that.
     spec.command = statement->es_output_cid;
     spec.progress_slot = progress::begin(spec.target, segment_, statement->es_processed);
     prepare_transaction_for_workers();
 
-    // Parallel mode lasts until the workers have gone. On 15 and 16 an abort ends them only in that mode.
-    EnterParallelMode();
-    statement->es_use_parallel_mode = true;
+    NumberedInput* input = NumberedInput::of(source);
+    crew_ = pg::make<Crew>(segment_, statement, input != nullptr ? error_context_ : error_context_stack);
+    writer_ = pg::make<Writer>(shared_, policy::kLeader, statement);
+    producer_ = pg::make<Producer>(writer_, input);
+    if (const std::optional<LaneId> lane = shared_->lane_of(spec.target)) {
+        locks().request(*lane, LeafLocks::kHeap);  // already held, so workers need not wait for it
+    }
 }
 
-void Load::start(const PartialSource* source) {
-    const LoadSpec& spec = shared_->spec;
-    crew_ = pg::make<Crew>(segment_, statement_);
-    writer_ = pg::make<Writer>(shared_, policy::kLeader, statement_);
-    if (const std::optional<LaneId> lane = shared_->lane_of(spec.target)) {
-        writer_->locks().request(*lane, LeafLocks::kHeap);  // already held, so workers need not wait for it
+// Parallel mode lasts until the workers have gone. On 15 and 16 an abort ends them only in that mode.
+void Load::enter_parallel_mode() {
+    if (!std::exchange(in_round_, true)) {
+        EnterParallelMode();
+        statement_->es_use_parallel_mode = true;
     }
+}
 
+bool Load::start_round(const PartialSource* source) {
+    const LoadSpec& spec = shared_->spec;
+    enter_parallel_mode();
+    ramp_ = policy::Ramp(launch_at_once_ ? 0 : spec.writers - 1);
+    busy_before_round_ = writer_->busy_ns();
     const int workers = launch_at_once_ && spec.writers > 1 ? crew_->launch(spec.writers - 1, source) : 0;
     if (spec.start_together) {
         crew_->wait_until_attached();
@@ -114,30 +133,43 @@ void Load::start(const PartialSource* source) {
         });
         writer_->wait_for_start();
     }
-    if (source == nullptr || workers == 0 || parallel_leader_participation) {
-        producer_ = Producer::start(writer_);
+    // A numbered input is read by the leader, even if only to hand it out.
+    const bool is_needed = source == nullptr || workers == 0 || NumberedInput::of(source->plan) != nullptr;
+    leader_produces_ = (is_needed || parallel_leader_participation) && producer_->start();
+    while (producer_->send_held_batch()) {
+        add_workers_if_behind();
     }
+    return leader_produces_;
 }
 
 void Load::add_workers_if_behind() {
-    if (const int workers = ramp_.workers_to_add(writer_->busy_ns()); workers > 0) {
-        ramp_.launched(crew_->launch(workers, nullptr), writer_->busy_ns());
+    const uint64 behind_ns = writer_->busy_ns() - busy_before_round_;
+    if (const int workers = ramp_.workers_to_add(behind_ns); workers > 0) {
+        ramp_.launched(crew_->launch(workers, nullptr), behind_ns);
     }
 }
 
-uint64 Load::finish(Report* report) {
-    if (producer_ != nullptr) {
-        producer_->finish();
+void Load::finish_round() {
+    if (leader_produces_) {
+        producer_->stop();
     }
-    writer_->finish();
-    crew_->finish(report);
+    writer_->write_the_rest();
+    // Beside the workers, which do the same.
+    writer_->drain_indexes();
+    crew_->finish(report_);
     statement_->es_use_parallel_mode = false;
     ExitParallelMode();
-    writer_->locks().release_indexes();
+    in_round_ = false;
+    account_for_round();
+    shared_->start_afresh();
+}
 
+void Load::finish() {
+    producer_->close();
+    writer_->close();
+    locks().release_indexes();
     count_workers_inserts();
     writer_->strays().begin_reading();
-    return fill(report);
 }
 
 void Load::count_workers_inserts() {
@@ -156,37 +188,38 @@ void Load::count_workers_inserts() {
     }
 }
 
-uint64 Load::fill(Report* report) {
+void Load::account_for_round() {
     const policy::Dispatcher& dispatcher = shared_->dispatcher();
     uint64 produced = 0;
-    uint64 written = 0;
-    uint64 set_aside = 0;
-    report->peak_buffered_bytes = dispatcher.watermarks().peak();
+    uint64 accounted_for = 0;
+    uint64 buffered = dispatcher.watermarks().peak();
     for (WriterId writer = 0; writer < dispatcher.writers(); ++writer) {
         const WriterTotals& totals = shared_->totals[writer];
         produced += totals.rows_produced;
-        set_aside += totals.rows_set_aside;
-        written += dispatcher.rows_of(writer);
-        report->rows_per_writer[writer] += dispatcher.rows_of(writer);
-        report->waits += totals.waits;
-        report->peak_buffered_bytes += totals.peak_private_bytes;
+        accounted_for += dispatcher.rows_of(writer) + totals.rows_set_aside + totals.rows_in_conflict;
+        buffered += totals.peak_private_bytes;
+        rows_written_ += dispatcher.rows_of(writer);
+        rows_in_conflict_ += totals.rows_in_conflict;
+        report_->rows_per_writer[writer] += dispatcher.rows_of(writer);
+        report_->waits += totals.waits;
     }
-    if (produced != written + set_aside) {
-        elog(ERROR, "pg_braid routed " UINT64_FORMAT " rows but accounts for " UINT64_FORMAT, produced,
-             written + set_aside);
+    if (produced != accounted_for) {
+        elog(ERROR, "pg_braid routed " UINT64_FORMAT " rows but accounts for " UINT64_FORMAT, produced, accounted_for);
     }
     if (!shared_->with_backlog([](const policy::Backlog& backlog) { return backlog.empty(); })) {
         elog(ERROR, "pg_braid left rows without index entries");
     }
-    report->rebalances += dispatcher.rebalances();
+    report_->peak_buffered_bytes = std::max(report_->peak_buffered_bytes, buffered);
+    report_->rebalances += dispatcher.rebalances();
+    ++report_->rounds;
 
     const std::span<PartitionReport> partitions = pg::make_array<PartitionReport>(shared_->leaves().size());
     for (size_t lane = 0; lane < partitions.size(); ++lane) {
         const policy::Dispatcher::Lane& state = dispatcher.lane(static_cast<LaneId>(lane));
         partitions[lane] = {shared_->leaves()[lane].facts.oid, state.rows, state.writers};
     }
-    report->merge_partitions(partitions);
-    return written;
+    report_->merge_partitions(partitions);
+    pfree(partitions.data());
 }
 
 }  // namespace braid::write

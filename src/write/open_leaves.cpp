@@ -2,6 +2,7 @@
 
 #include "braid/pg/compat.hpp"
 #include "braid/pg/memory.hpp"
+#include "braid/write/conflicts.hpp"
 
 namespace braid::write {
 namespace {
@@ -82,11 +83,13 @@ OpenLeaf* OpenLeaves::open(LaneId lane) {
         auto* leaf = pg::make<OpenLeaf>();
         leaf->lane = lane;
         leaf->memory = memory;
-        leaf->check_bounds = facts.check_bounds;
+        const bool routed = facts.oid != load_->spec.target;
+        leaf->check_bounds_first = routed && facts.check_bounds && !facts.has_before_trigger;
+        leaf->check_bounds_last = routed ? facts.has_before_trigger : facts.check_bounds;
 
         // Through the target, error details show only what the user's privileges on it allow.
         Relation table = table_open(facts.oid, RowExclusiveLock);
-        if (facts.oid == load_->spec.target) {
+        if (!routed) {
             InitResultRelInfo(&leaf->info, table, target_->ri_RangeTableIndex, nullptr, 0);
         } else {
             InitResultRelInfo(&leaf->info, table, 0, target_, 0);
@@ -94,7 +97,10 @@ OpenLeaf* OpenLeaves::open(LaneId lane) {
         }
         leaf->slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
         leaf->growth = LeafGrowth(table, &load_->leaves()[lane]);
-        ExecOpenIndices(&leaf->info, false);
+        ExecOpenIndices(&leaf->info, load_->spec.skips_conflicts);
+        if (load_->spec.skips_conflicts) {
+            leaf->arbiters = arbiters_for(leaf, std::span(load_->spec.arbiters).first(load_->spec.arbiter_count));
+        }
         set_sorted_indexes_apart(leaf, load_->leaves()[lane]);
         verify_wal_agreement(table, leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices);
         return leaf;

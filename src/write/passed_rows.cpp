@@ -36,6 +36,10 @@ void PassedRows::after_passing(ModifyTableState* parent) {
             ExecFindPartition(parent, parent->rootResultRelInfo, parent->mt_partition_tuple_routing, inserted, estate)
                 ->ri_RelationDesc);
     }
+    count(leaf);
+}
+
+void PassedRows::count(Oid leaf) {
     if (run_count_ > 0 && runs_[run_count_ - 1].oid == leaf) {
         ++runs_[run_count_ - 1].rows;
         return;

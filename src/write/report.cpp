@@ -70,6 +70,9 @@ std::span<PartitionReport> merge_by_partition(std::span<PartitionReport> reports
 void Report::merge_partitions(std::span<const PartitionReport> more) {
     const std::span<PartitionReport> all = pg::make_array<PartitionReport>(partitions.size() + more.size());
     std::ranges::copy(more, std::ranges::copy(partitions, all.begin()).out);
+    if (partitions.data() != nullptr) {
+        pfree(partitions.data());
+    }
     partitions = merge_by_partition(all);
 }
 

@@ -22,7 +22,8 @@ SharedLoad::Layout SharedLoad::layout_for(const LoadSpec& spec, size_t leaves) {
     layout.leaves = CACHELINEALIGN(layout.dispatcher + policy::Dispatcher::size_for(dispatcher_config(spec, leaves)));
     layout.lock_requests = layout.leaves + leaves * sizeof(SharedLeaf);
     layout.backlog = MAXALIGN(layout.lock_requests + leaves * LeafLocks::kRequestsPerLeaf * sizeof(LaneId));
-    layout.strays = MAXALIGN(layout.backlog + policy::Backlog::size_for(leaves, spec.backlog_bytes));
+    layout.outcomes = MAXALIGN(layout.backlog + policy::Backlog::size_for(leaves, spec.backlog_bytes));
+    layout.strays = MAXALIGN(layout.outcomes + spec.round_bytes);
     layout.queue = TYPEALIGN(FPM_PAGE_SIZE, layout.strays + sts_estimate(spec.writers));
     layout.end = layout.queue + spec.queue_bytes;
     return layout;
@@ -46,8 +47,6 @@ SharedLoad* SharedLoad::create(dsm_segment* segment, const LoadSpec& spec, std::
     FreePageManagerInitialize(&load->free_pages_, load->at<char>(0));
     FreePageManagerPut(&load->free_pages_, load->layout_.queue / FPM_PAGE_SIZE, spec.queue_bytes / FPM_PAGE_SIZE);
 
-    policy::Dispatcher* dispatcher =
-        policy::Dispatcher::create(&load->dispatcher(), dispatcher_config(spec, leaves.size()));
     for (size_t lane = 0; lane < leaves.size(); ++lane) {
         SharedLeaf& leaf = load->leaves()[lane];
         leaf.facts = leaves[lane];
@@ -61,10 +60,19 @@ SharedLoad* SharedLoad::create(dsm_segment* segment, const LoadSpec& spec, std::
         for (pg_atomic_uint32& count : leaf.jobs_done) {
             pg_atomic_init_u32(&count, 0);
         }
-        dispatcher->restrict_lane(static_cast<LaneId>(lane), leaf.facts.access);
     }
     load->register_process(policy::kLeader);
+    load->start_afresh();
     return load;
+}
+
+void SharedLoad::start_afresh() {
+    policy::Dispatcher::create(&dispatcher(), dispatcher_config(spec, leaf_count_));
+    for (size_t lane = 0; lane < leaf_count_; ++lane) {
+        dispatcher().restrict_lane(static_cast<LaneId>(lane), leaves()[lane].facts.access);
+    }
+    totals = {};
+    writers_expected = policy::kMaxWriters;
 }
 
 void SharedLoad::unlock_and_wake() {

@@ -4,6 +4,7 @@
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/row_reader.hpp"
+#include "braid/write/numbered_input.hpp"
 
 namespace braid::write {
 namespace {
@@ -27,6 +28,22 @@ bool is_plain_btree(HeapTuple row, Form_pg_index index) {
 bool keys_ascend(IndexTuple lowest, std::span<const StoredRow> rows) {
     return ItemPointerGetBlockNumber(&lowest->t_tid) <= rows[rows.size() / 8].block;
 }
+
+// The sort keeps only an entry's place. Its line is looked up if there is an error, just before that is described.
+struct LineLookup {
+    std::span<const StoredRow> rows;
+    const IndexTupleData* entry = nullptr;
+
+    static void blame(void* argument) {
+        const auto* lookup = static_cast<const LineLookup*>(argument);
+        for (const StoredRow& row : lookup->entry != nullptr ? lookup->rows : lookup->rows.first(0)) {
+            if (row.block == ItemPointerGetBlockNumberNoCheck(&lookup->entry->t_tid) &&
+                row.offset == ItemPointerGetOffsetNumberNoCheck(&lookup->entry->t_tid)) {
+                blame_line(row.line());
+            }
+        }
+    }
+};
 
 void insert_entry(const OpenLeaf* leaf, int position, IndexTuple entry) {
     Relation index = leaf->info.ri_IndexRelationDescs[position];
@@ -105,6 +122,9 @@ bool SortedIndexes::run_job(OpenLeaf* leaf) {
 
 void SortedIndexes::index_rows(OpenLeaf* leaf, std::span<const StoredRow> all_rows, std::optional<uint32> job) {
     MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "braid index entry", ALLOCSET_DEFAULT_SIZES);
+    LineLookup lookup{all_rows};
+    ErrorContextCallback callback{error_context_stack, LineLookup::blame, &lookup};
+    error_context_stack = &callback;
     for (size_t sorted = 0; sorted < leaf->sorted_count; ++sorted) {
         const int position = leaf->sorted_positions[sorted];
         pg_atomic_uint32* jobs_done = &load_->leaves()[leaf->lane].jobs_done[sorted];
@@ -121,7 +141,9 @@ void SortedIndexes::index_rows(OpenLeaf* leaf, std::span<const StoredRow> all_ro
             for (; entry != nullptr; entry = tuplesort_getindextuple(sort, true)) {
                 CHECK_FOR_INTERRUPTS();
                 locks_->serve();
+                lookup.entry = entry;
                 pg::in_context(scratch, [&] { insert_entry(leaf, position, entry); });
+                lookup.entry = nullptr;
                 MemoryContextReset(scratch);
             }
             tuplesort_end(sort);
@@ -132,6 +154,8 @@ void SortedIndexes::index_rows(OpenLeaf* leaf, std::span<const StoredRow> all_ro
             ConditionVariableBroadcast(&load_->index_job_done);
         }
     }
+    error_context_stack = callback.previous;
+    blame_line(0);
     MemoryContextDelete(scratch);
 }
 
@@ -144,6 +168,7 @@ size_t SortedIndexes::sort_some(OpenLeaf* leaf, int position, std::span<const St
     std::array<bool, INDEX_MAX_KEYS> nulls;
     size_t count = 0;
     for (size_t bytes = 0; count < rows.size() && bytes < load_->spec.sort_bytes; ++count) {
+        blame_line(rows[count].line());
         HeapTuple row = reader.read(leaf->table(), rows[count].block, rows[count].offset);
         ExecStoreHeapTuple(row, leaf->slot, false);
         for (int key = 0; key < keys->natts; ++key) {

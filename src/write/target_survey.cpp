@@ -11,11 +11,6 @@ using policy::Access;
 
 const char* describe_relation(Oid relation) { return pg::describe_object(RelationRelationId, relation); }
 
-bool trigger_is_enabled(char setting) {
-    const bool replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
-    return setting == TRIGGER_FIRES_ALWAYS || setting == (replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN);
-}
-
 bool is_built_in_index_method(Oid method) {
     constexpr std::array<Oid, 6> kMethods{BTREE_AM_OID,  HASH_AM_OID, GIST_AM_OID,
                                           SPGIST_AM_OID, GIN_AM_OID,  BRIN_AM_OID};
@@ -56,10 +51,13 @@ std::span<LeafFacts> TargetSurvey::survey(Oid target) {
     return leaves;
 }
 
-bool TargetSurvey::confirm(const LeafFacts& facts, bool is_target) {
+bool TargetSurvey::confirm(const LeafFacts& facts, const LeaderWork& work, bool is_target) {
     Blockers blockers;
-    return TargetSurvey(&blockers).check_table(facts.oid, is_target).access <= facts.access &&
-           !blockers.force_fallback();
+    TargetSurvey survey(&blockers);
+    const LeafFacts now = survey.check_table(facts.oid, is_target);
+    return !blockers.force_fallback() && work.covers(survey.work()) && now.access <= facts.access &&
+           now.has_triggers <= facts.has_triggers && now.has_before_trigger <= facts.has_before_trigger &&
+           now.is_logged <= facts.is_logged;
 }
 
 void TargetSurvey::survey_tree(Oid table, bool is_default, int depth) {
@@ -96,7 +94,7 @@ LeafFacts TargetSurvey::check_table(Oid table, bool is_target) {
     facts.oid = table;
     pg::with_cached_row<Form_pg_class>(RELOID, table, [&](HeapTuple row, Form_pg_class form) {
         if (form->relhastriggers) {
-            check_triggers(table, is_target);
+            check_triggers(is_target, &facts);
         }
         if (is_target && form->relispartition) {
             // The bounds of the target itself are checked too, and they run the keys of the tables above it.
@@ -105,9 +103,14 @@ LeafFacts TargetSurvey::check_table(Oid table, bool is_target) {
                     PARTRELID, ancestor, [&](HeapTuple key, auto /*form*/) { check_partition_key(key, ancestor); });
             }
         }
+        if (form->relkind == RELKIND_FOREIGN_TABLE && !is_target) {
+            check_foreign_leaf(&facts);
+            return;
+        }
         if (!check_storage(row)) {
             return;
         }
+        facts.is_logged = form->relpersistence == RELPERSISTENCE_PERMANENT;
         if (form->relchecks > 0) {
             check_constraints(table);
         }
@@ -125,6 +128,14 @@ LeafFacts TargetSurvey::check_table(Oid table, bool is_target) {
         }
     });
     return facts;
+}
+
+void TargetSurvey::check_foreign_leaf(LeafFacts* facts) {
+    const ForeignServer* server = GetForeignServer(GetForeignServerIdByRelId(facts->oid));
+    facts->is_foreign = work_.keeps_order = true;
+    facts->is_plain_postgres_fdw =
+        !facts->has_triggers && strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, "postgres_fdw") == 0;
+    check_generated_columns(facts->oid);
 }
 
 // Returns whether the table holds rows that writers would store themselves.
@@ -154,25 +165,29 @@ bool TargetSurvey::check_storage(HeapTuple row) {
     return true;
 }
 
-void TargetSurvey::check_triggers(Oid table, bool is_target) {
+void TargetSurvey::check_triggers(bool is_target, LeafFacts* facts) {
     pg::scan_catalog<Form_pg_trigger>(
-        TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, table,
+        TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, facts->oid,
         [&](HeapTuple row, Form_pg_trigger trigger, TupleDesc descriptor) {
-            const bool reads_new_table = is_target && pg::column_of(row, descriptor, Anum_pg_trigger_tgnewtable);
-            if (!TRIGGER_FOR_INSERT(trigger->tgtype) || !trigger_is_enabled(trigger->tgenabled) ||
-                !(TRIGGER_FOR_ROW(trigger->tgtype) || reads_new_table)) {
+            if (is_target && TRIGGER_FOR_INSERT(trigger->tgtype) &&
+                pg::column_of(row, descriptor, Anum_pg_trigger_tgnewtable) &&
+                pg::trigger_is_enabled(trigger->tgenabled)) {
+                work_.after_rows = true;
+            }
+            if (!TRIGGER_FOR_INSERT(trigger->tgtype) || !TRIGGER_FOR_ROW(trigger->tgtype) ||
+                !pg::trigger_is_enabled(trigger->tgenabled)) {
                 return;
             }
-            if (trigger->tgisinternal && OidIsValid(trigger->tgconstraint)) {
-                const char* name = get_constraint_name(trigger->tgconstraint);
-                if (name != nullptr && blockers_->first_mention(name)) {
-                    blockers_->add(pg::describe_object(ConstraintRelationId, trigger->tgconstraint),
-                                   "is checked by a trigger", "Add the constraint after the load.");
-                }
-            } else if (blockers_->first_mention(NameStr(trigger->tgname))) {
-                blockers_->add(pg::describe_object(TriggerRelationId, trigger->oid), "needs each inserted row",
-                               psprintf("If the load can do without it, run: ALTER TABLE %s DISABLE TRIGGER %s;",
-                                        pg::relation_name(table), quote_identifier(NameStr(trigger->tgname))));
+            judge_.check_expression(pg::stored_expression(pg::column_of(row, descriptor, Anum_pg_trigger_tgqual)),
+                                    RunsIn::BetweenRounds, {TriggerRelationId, trigger->oid});
+            facts->has_triggers = true;
+            if (TRIGGER_FOR_BEFORE(trigger->tgtype)) {
+                judge_.check_before_trigger(trigger->tgfoid, {TriggerRelationId, trigger->oid});
+                facts->has_before_trigger = work_.before_rows = true;
+            } else if (TRIGGER_FOR_AFTER(trigger->tgtype)) {
+                work_.after_rows = true;
+                work_.after_triggers = work_.after_triggers || (trigger->tgfoid != F_RI_FKEY_CHECK_INS &&
+                                                                trigger->tgfoid != F_UNIQUE_KEY_RECHECK);
             }
         });
 }

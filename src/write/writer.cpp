@@ -2,6 +2,7 @@
 
 #include "braid/pg/compat.hpp"
 #include "braid/pg/memory.hpp"
+#include "braid/write/numbered_input.hpp"
 #include "braid/write/progress.hpp"
 
 namespace braid::write {
@@ -110,6 +111,14 @@ void Writer::wait_for_start() {
     }
 }
 
+void Writer::wait_until(bool (*is_ready)(void*), void* argument) {
+    work_until([&](const Dispatcher& /*dispatcher*/) { return is_ready(argument); });
+}
+
+void Writer::wake_all() {
+    load_->dispatch([](Dispatcher& dispatcher) { dispatcher.wake_everyone(); });
+}
+
 void Writer::submit(LaneId lane, const buffer::Pending& rows) {
     Batch batch = batch_for(lane, rows);
     Placement placement = Placement::Blocked;
@@ -137,13 +146,15 @@ void Writer::set_aside(const buffer::Pending& rows) {
 
 // The writer is inside the batch's lane.
 void Writer::write(Batch batch, buffer::Segment* rows) {
+    is_writing_ = true;
     if (OpenLeaf* displaced = leaves_.displaced_by(batch.lane)) {
         sorted_indexes_.drain(displaced);
     }
     OpenLeaf* leaf = leaves_.get(batch.lane);
     const uint64 start = now_ns();
     if (leaf != nullptr) {
-        batch_writer_.write(leaf, rows);
+        const uint32 stored = batch_writer_.write(leaf, rows);
+        totals().rows_in_conflict += std::exchange(batch.rows, stored) - stored;
     } else {
         strays_.add(rows);
         totals().rows_set_aside += std::exchange(batch.rows, 0);
@@ -160,6 +171,8 @@ void Writer::write(Batch batch, buffer::Segment* rows) {
         sorted_indexes_.work_off(leaf);
     }
     busy_ns_ += now_ns() - start;
+    blame_line(0);
+    is_writing_ = false;
 }
 
 void Writer::catch_up() {
@@ -175,13 +188,19 @@ void Writer::catch_up() {
 }
 
 // The leader stays to the very end, because a worker may yet need a lock from it.
-void Writer::finish() {
+void Writer::write_the_rest() {
     work_until([&](const Dispatcher& dispatcher) {
         return id_ == policy::kLeader ? dispatcher.everything_written() : dispatcher.nothing_left_to_claim();
     });
+}
+
+void Writer::drain_indexes() {
     for (OpenLeaf* leaf : leaves_.all()) {
         sorted_indexes_.drain(leaf);
     }
+}
+
+void Writer::close() {
     strays_.end_adding();
     batch_writer_.close();
     leaves_.close_all();

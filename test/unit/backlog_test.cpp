@@ -17,7 +17,7 @@ BOOST_AUTO_TEST_CASE(rows_come_out_once_and_in_order_and_a_full_pool_takes_none)
     std::vector<std::deque<uint64_t>> expected(kLanes);
     std::vector<uint32_t> jobs(kLanes);
     std::mt19937 random(1);
-    uint64_t ordinal = uint64_t{1} << 40;
+    uint64_t line = uint64_t{1} << 40;
     int refusals = 0;
 
     const auto take = [&](LaneId lane, size_t room) {
@@ -27,15 +27,15 @@ BOOST_AUTO_TEST_CASE(rows_come_out_once_and_in_order_and_a_full_pool_takes_none)
         BOOST_TEST_REQUIRE(job.number == jobs[lane]);
         jobs[lane] += job.rows > 0 ? 1 : 0;
         for (size_t i = 0; i < job.rows; ++i, expected[lane].pop_front()) {
-            BOOST_TEST_REQUIRE(out[i].ordinal() == expected[lane].front());
+            BOOST_TEST_REQUIRE(out[i].line() == expected[lane].front());
         }
     };
     for (int step = 0; step < 2000; ++step) {
         const auto lane = static_cast<LaneId>(random() % kLanes);
         std::vector<StoredRow> rows(random() % 300);
-        for (StoredRow& row : rows) row = StoredRow::at(1, 1, ++ordinal);
+        for (StoredRow& row : rows) row = StoredRow::at(1, 1, ++line);
         if (backlog->add(lane, rows)) {
-            for (const StoredRow& row : rows) expected[lane].push_back(row.ordinal());
+            for (const StoredRow& row : rows) expected[lane].push_back(row.line());
         } else {
             ++refusals;
         }

@@ -1,12 +1,17 @@
 #pragma once
 
 // A flat row is a heap tuple that starts with its length, as a composite datum does, padded to 8 bytes. The server
-// can insert it where it lies. Until then, the rest of its visibility fields hold its position in the input.
+// can insert it where it lies. Until then, the rest of its visibility fields hold a tag.
 
 #include "braid/buffer/destination_buffers.hpp"
 #include "braid/pg/compat.hpp"
 
 namespace braid::buffer {
+
+struct RowTag {
+    uint64 line : 40;   // of the input, or 0
+    uint64 place : 24;  // for the sender's own use
+};
 
 // Turns slots into flat rows in two steps, so that the caller can choose the memory in between.
 class RowFormer {
@@ -16,7 +21,7 @@ public:
 
     // May allocate in `scratch`, which the caller resets after store().
     void measure(TupleTableSlot* slot, MemoryContext scratch);
-    void store(char* memory, uint64 ordinal) const;
+    void store(char* memory, RowTag tag) const;
 
     [[nodiscard]] size_t size() const { return MAXALIGN(length_); }
     // The size plus that of the out-of-line values.
@@ -42,12 +47,12 @@ private:
     size_t external_bytes_ = 0;
 };
 
-constexpr size_t kOrdinalOffset = offsetof(DatumTupleFields, datum_typmod);
+constexpr size_t kTagOffset = offsetof(DatumTupleFields, datum_typmod);
 
-inline uint64 ordinal_of(const HeapTupleHeaderData* row) {
-    uint64 ordinal = 0;
-    std::memcpy(&ordinal, reinterpret_cast<const char*>(row) + kOrdinalOffset, sizeof(ordinal));
-    return ordinal;
+inline RowTag tag_of(const HeapTupleHeaderData* row) {
+    RowTag tag{};
+    std::memcpy(&tag, reinterpret_cast<const char*>(row) + kTagOffset, sizeof(tag));
+    return tag;
 }
 
 // Calls `use(HeapTupleData)` on each row of a batch. `use` may overwrite the row's header.

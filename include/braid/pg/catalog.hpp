@@ -53,6 +53,11 @@ inline Oid access_method_of(Oid relation) {
     return method;
 }
 
+inline bool trigger_is_enabled(char setting) {
+    const bool replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
+    return setting == TRIGGER_FIRES_ALWAYS || setting == (replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN);
+}
+
 // As the server's messages name it: "trigger touch on table events".
 inline const char* describe_object(Oid catalog, Oid object, int column = 0) {
     const ObjectAddress address{catalog, object, column};

@@ -86,13 +86,48 @@ inline AttrMap* attribute_map_if_needed(TupleDesc from, TupleDesc to) {
 #endif
 }
 
-// Returns the indexes whose constraint must be checked again later.
-inline List* insert_index_entries(ResultRelInfo* table, TupleTableSlot* slot, EState* estate) {
+// For a leaf that the server's routing has set up.
+inline const TupleConversionMap* root_to_leaf_map(ResultRelInfo* leaf, [[maybe_unused]] EState* estate) {
 #if PG_VERSION_NUM >= 160000
-    return ExecInsertIndexTuples(table, slot, estate, false, false, nullptr, NIL, false);
+    return leaf->ri_RootResultRelInfo != nullptr ? ExecGetRootToChildMap(leaf, estate) : nullptr;
 #else
-    return ExecInsertIndexTuples(table, slot, estate, false, false, nullptr, NIL);
+    return leaf->ri_RootToPartitionMap;
 #endif
+}
+
+// Returns the indexes whose constraint must be checked again later. With `conflict`, a duplicate in one of the
+// arbiters sets that rather than raising an error.
+inline List* insert_index_entries(ResultRelInfo* table, TupleTableSlot* slot, EState* estate, bool* conflict = nullptr,
+                                  List* arbiters = NIL) {
+#if PG_VERSION_NUM >= 160000
+    return ExecInsertIndexTuples(table, slot, estate, false, conflict != nullptr, conflict, arbiters, false);
+#else
+    return ExecInsertIndexTuples(table, slot, estate, false, conflict != nullptr, conflict, arbiters);
+#endif
+}
+
+inline bool is_free_of_conflicts(ResultRelInfo* table, TupleTableSlot* slot, EState* estate, ItemPointer conflicting,
+                                 List* arbiters) {
+#if PG_VERSION_NUM >= 180000
+    ItemPointerData not_stored;
+    ItemPointerSetInvalid(&not_stored);
+    return ExecCheckIndexConstraints(table, slot, estate, conflicting, &not_stored, arbiters);
+#else
+    return ExecCheckIndexConstraints(table, slot, estate, conflicting, arbiters);
+#endif
+}
+
+// The row of RETURNING. From 18 on it can also name the old row, which an INSERT does not have.
+inline TupleTableSlot* project_inserted_row(ResultRelInfo* table, TupleTableSlot* row,
+                                            [[maybe_unused]] EState* estate) {
+    ProjectionInfo* projection = table->ri_projectReturning;
+    projection->pi_exprContext->ecxt_scantuple = row;
+#if PG_VERSION_NUM >= 180000
+    projection->pi_exprContext->ecxt_newtuple = row;
+    projection->pi_exprContext->ecxt_oldtuple = ExecGetAllNullSlot(estate, table);
+    projection->pi_state.flags = (projection->pi_state.flags | EEO_FLAG_OLD_IS_NULL) & ~EEO_FLAG_NEW_IS_NULL;
+#endif
+    return ExecProject(projection);
 }
 
 // The transaction's own record, as opposed to this process's cached view of it.

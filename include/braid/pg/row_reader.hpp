@@ -27,6 +27,8 @@ public:
         return &tuple_;
     }
 
+    [[nodiscard]] Buffer buffer() const { return buffer_; }
+
     void release() {
         if (BufferIsValid(buffer_)) {
             ReleaseBuffer(std::exchange(buffer_, InvalidBuffer));

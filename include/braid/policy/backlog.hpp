@@ -9,17 +9,17 @@
 
 namespace braid::policy {
 
-// Where a row was stored, and its position in the input.
+// Where a row was stored, and the line of the input that it came from, if any.
 struct StoredRow {
     uint32_t block;
     uint16_t offset;
-    uint16_t ordinal_high;
-    uint32_t ordinal_low;
+    uint16_t line_high;
+    uint32_t line_low;
 
-    static StoredRow at(uint32_t block, uint16_t offset, uint64_t ordinal) {
-        return {block, offset, static_cast<uint16_t>(ordinal >> 32), static_cast<uint32_t>(ordinal)};
+    static StoredRow at(uint32_t block, uint16_t offset, uint64_t line) {
+        return {block, offset, static_cast<uint16_t>(line >> 32), static_cast<uint32_t>(line)};
     }
-    [[nodiscard]] uint64_t ordinal() const { return uint64_t{ordinal_high} << 32 | ordinal_low; }
+    [[nodiscard]] uint64_t line() const { return uint64_t{line_high} << 32 | line_low; }
 };
 
 // The rows of each lane that still lack index entries, in the order of arrival, drawn from one pool. Like the

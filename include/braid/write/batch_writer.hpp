@@ -1,5 +1,6 @@
 #pragma once
 
+#include "braid/buffer/flat_row.hpp"
 #include "braid/write/sorted_indexes.hpp"
 
 namespace braid::write {
@@ -12,7 +13,8 @@ public:
                 EState* estate);
 
     // The rows are in the target's layout. They are inserted where they lie, which overwrites their headers.
-    void write(OpenLeaf* leaf, buffer::Segment* batch);
+    // Returns how many were stored.
+    uint32 write(OpenLeaf* leaf, buffer::Segment* batch);
     void close();
 
 private:
@@ -20,7 +22,8 @@ private:
     struct Carrier {
         TupleTableSlot slot;
         HeapTupleData tuple;
-        uint64 ordinal;
+        buffer::RowTag tag;
+        RowOutcome outcome;
     };
 
     static const TupleTableSlotOps kCarrierOps;
@@ -28,6 +31,7 @@ private:
     void check_row(OpenLeaf* leaf, HeapTuple row);
     void flush(OpenLeaf* leaf);
     void insert_into_heap(OpenLeaf* leaf);
+    void insert_one_by_one(OpenLeaf* leaf);
     List* open_toast_sources(OpenLeaf* leaf);
     void insert_into_indexes(OpenLeaf* leaf);
     void leave_for_sorted_indexes(OpenLeaf* leaf);
@@ -42,6 +46,7 @@ private:
     std::span<TupleTableSlot*> carrier_slots_;
     size_t rows_ = 0;
     size_t bytes_ = 0;
+    uint32 stored_ = 0;
     bool may_toast_ = false;
 };
 

@@ -15,7 +15,11 @@ struct CodeUses {
     void add_type(Oid type);
 };
 
-enum class RunsIn : uint8_t { Leader, AnyWriter };
+enum class RunsIn : uint8_t {
+    BetweenRounds,  // in the leader outside parallel mode, but not in step with the writing of each row
+    Leader,
+    AnyWriter,
+};
 
 // Judges whether code may run while a load keeps the transaction in parallel mode. Each object is judged once.
 class CodeJudge {
@@ -32,6 +36,10 @@ public:
     void check_expression(Node* expression, RunsIn place, User user);
     void check_operator_class(Oid operator_class, User user);
     void check_type(Oid type);
+    void check_before_trigger(Oid function, User trigger);
+
+    // Whether code that runs in the leader uses a sequence, which it can do only between rounds.
+    [[nodiscard]] bool found_sequence() const { return found_sequence_; }
 
 private:
     void check_function(Oid function, RunsIn place, User user);
@@ -40,7 +48,8 @@ private:
     void block(Oid function, User user, const char* problem, const char* hint);
 
     Blockers* blockers_;
-    std::array<List*, 2> functions_judged_{};  // by RunsIn
+    bool found_sequence_ = false;
+    std::array<List*, 3> functions_judged_{};  // by RunsIn
     List* others_judged_ = NIL;
 };
 

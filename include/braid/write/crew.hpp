@@ -13,7 +13,9 @@ struct PartialSource {
 // The worker processes of one load. A running parallel context cannot grow, so each wave has its own.
 class Crew {
 public:
-    Crew(dsm_segment* segment, EState* statement) : segment_(segment), statement_(statement) {}
+    // The workers' errors are raised under `error_context`.
+    Crew(dsm_segment* segment, EState* statement, ErrorContextCallback* error_context)
+        : segment_(segment), statement_(statement), error_context_(error_context) {}
 
     // Returns how many the server granted. With a source, there is only one wave.
     int launch(int workers, const PartialSource* source);
@@ -25,8 +27,12 @@ public:
     static void register_worker_node();
 
 private:
+    ParallelExecutorInfo* start_wave(int workers, const PartialSource* source);
+
     dsm_segment* segment_;
     EState* statement_;
+    ErrorContextCallback* error_context_;
+    MemoryContext memory_ = nullptr;  // of the present round
     List* waves_ = NIL;
 };
 

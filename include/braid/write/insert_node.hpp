@@ -2,7 +2,7 @@
 
 #include "braid/pg/custom_node.hpp"
 #include "braid/write/insert_plan.hpp"
-#include "braid/write/load.hpp"
+#include "braid/write/rounds.hpp"
 
 namespace braid::write {
 
@@ -22,6 +22,7 @@ public:
     void before_passing(ModifyTableState* parent, TupleTableSlot* row);
     // Call this before the source moves on.
     void after_passing(ModifyTableState* parent);
+    void count(Oid leaf);
     void add_to(Report* report) const;
 
 private:
@@ -37,12 +38,14 @@ struct InsertNode {
     static constexpr const char* kName = "BraidInsert";
     using Methods = pg::CustomNode<InsertNode>;
 
-    enum class Phase : uint8_t { Undecided, Stock, Strays, Done };
+    enum class Phase : uint8_t { Undecided, Stock, Rounds, Strays, Done };
 
     CustomScanState scan;
     InsertPlan plan;
     ModifyTableState* parent;
-    Admission* admission;  // null until decided
+    DestReceiver* receiver;  // of RETURNING
+    Admission* admission;    // null until decided
+    Rounds* rounds;
     Phase phase;
     uint64 rows_passed;
     uint64 rows_to_pass;
@@ -60,7 +63,9 @@ struct InsertNode {
 
     TupleTableSlot* decide_with_next_row();
     TupleTableSlot* pass_on(TupleTableSlot* row);
-    void run_load(TupleTableSlot* first_row);
+    TupleTableSlot* run_load(TupleTableSlot* first_row);
+    TupleTableSlot* next_from_rounds();
+    TupleTableSlot* finish_load();
     TupleTableSlot* next_stray();
 };
 

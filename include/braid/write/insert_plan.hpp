@@ -19,7 +19,10 @@ struct InsertPlan {
     SourceKind source = SourceKind::Stock;
     bool known_large = false;
     bool caller_allows_workers = true;
-    CodeUses code;
+    CodeUses code;      // of the source and the defaults
+    CodeUses row_code;  // of RETURNING, policies and check options
+    int source_buffer_bytes = 0;
+    int insert_options = 0;
     Bitmapset* init_params = nullptr;
     // For a stock source: the whole statement again with a parallel source, to run instead if nothing blocks it.
     PlannedStmt* parallel_statement = nullptr;
@@ -27,6 +30,9 @@ struct InsertPlan {
     [[nodiscard]] List* to_private() const;
     static InsertPlan from_private(const List* fields);
 };
+
+// Puts a BraidInsert between the statement's ModifyTable and its source.
+void put_node_under_modify_table(PlannedStmt* statement, const InsertPlan& details);
 
 void install_insert_planner();
 

@@ -11,7 +11,9 @@ struct OpenLeaf {
     ResultRelInfo info;
     TupleTableSlot* slot;
     TupleConversionMap* from_target;  // null when the layout is the target's
-    bool check_bounds;
+    bool check_bounds_first;          // as routing does for a default partition
+    bool check_bounds_last;           // as the server does for a leaf that is named directly, or has a BEFORE trigger
+    List* arbiters;
     bool toast_is_ready;
     OpenToast toast;
     LeafGrowth growth;

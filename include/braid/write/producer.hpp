@@ -1,6 +1,7 @@
 #pragma once
 
 #include "braid/buffer/flat_row.hpp"
+#include "braid/write/numbered_input.hpp"
 #include "braid/write/router.hpp"
 #include "braid/write/writer.hpp"
 
@@ -9,37 +10,59 @@ namespace braid::write {
 // Routes source rows into a private buffer for each leaf, and hands full buffers to this process's writer.
 class Producer {
 public:
-    // Null when others have already read the source to its end.
-    static Producer* start(Writer* writer);
+    // `input` is null unless the source is one.
+    Producer(Writer* writer, NumberedInput* input);
 
-    explicit Producer(Writer* writer);
+    // Begins a round. Returns false when others have already read the source to its end.
+    bool start();
+    // Hands on all that is buffered, and ends the round.
+    void stop();
+    void close();
 
     // Adds the source's rows, from `first` on. Calls `after_batch()` whenever one has been handed on.
     template <typename AfterBatch>
     void drain(PlanState* source, TupleTableSlot* first, AfterBatch after_batch) {
         for (TupleTableSlot* row = first; !TupIsNull(row); row = ExecProcNode(source)) {
-            if (add(row)) {
+            if (add(route(row), row, 0)) {
                 after_batch();
             }
         }
     }
+    // The same for this process's share of a partial source.
+    void drain_share(PlanState* source);
 
-    // Returns whether a batch was handed on.
-    bool add(TupleTableSlot* row);
-    void finish();
+    LaneId route(TupleTableSlot* row);
+    // `place` is where the writer notes the row's outcome. Returns whether a batch was handed on.
+    bool add(LaneId lane, TupleTableSlot* row, uint32 place);
+
+    // Between rounds: buffers a row and hands nothing on. Returns false if there is no room for it.
+    bool try_hold(LaneId lane, TupleTableSlot* row, uint32 place);
+    // Returns false when no full batch is held any more.
+    bool send_held_batch();
+
+    [[nodiscard]] uint64 line() const { return input_ != nullptr ? input_->line() : 0; }
 
 private:
-    void add_unbuffered(LaneId lane);
+    struct Held {
+        LaneId lane;
+        buffer::Pending rows;
+    };
+
+    bool try_buffer(LaneId lane, uint32 place);
+    void add_unbuffered(LaneId lane, uint32 place);
     void send(LaneId lane);
     void send_all();
 
     Writer* writer_;
+    NumberedInput* input_;
     const LoadSpec& spec_;
     Router router_;
     buffer::RowFormer former_;
     MemoryContext row_memory_;
     std::span<char> block_;
     buffer::DestinationBuffers buffers_;
+    List* held_ = NIL;
+    int held_sent_ = 0;
     uint64 rows_ = 0;
 };
 

@@ -20,6 +20,7 @@ struct Report {
     std::span<PartitionReport> partitions;  // those that got rows, in OID order
     int writers_launched = 1;
     std::array<uint64, policy::kMaxWriters> rows_per_writer{};
+    uint64 rounds = 0;
     uint64 rebalances = 0;
     uint64 waits = 0;
     uint64 peak_buffered_bytes = 0;

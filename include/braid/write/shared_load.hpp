@@ -10,6 +10,8 @@ namespace braid::write {
 using policy::LaneId;
 using policy::WriterId;
 
+constexpr size_t kMostArbiters = 32;
+
 // What the leader fixes before the first row.
 struct LoadSpec {
     Oid target;
@@ -26,7 +28,19 @@ struct LoadSpec {
     size_t sort_bytes;     // for each writer
     uint32 batch_weight;
     uint32 largest_buffered_row;
+    size_t round_bytes;  // for each of the leader's lists of a round's rows
     int progress_slot;
+    int insert_options;
+    LeaderWork work;
+    bool skips_conflicts;
+    std::array<Oid, kMostArbiters> arbiters;
+    size_t arbiter_count;
+};
+
+// What became of one row of a round.
+struct RowOutcome {
+    ItemPointerData place;  // invalid if it gave way to a conflict
+    bool needs_recheck;     // it may violate a deferrable key
 };
 
 constexpr size_t kMostSortedIndexes = 8;
@@ -49,6 +63,7 @@ struct SharedLeaf {
 struct WriterTotals {
     uint64 rows_produced;
     uint64 rows_set_aside;
+    uint64 rows_in_conflict;
     uint64 waits;
     uint64 peak_private_bytes;
 };
@@ -59,6 +74,9 @@ public:
     static size_t size_for(const LoadSpec& spec, size_t leaves);
     static SharedLoad* create(dsm_segment* segment, const LoadSpec& spec, std::span<const LeafFacts> leaves);
     static SharedLoad* in(dsm_segment* segment) { return static_cast<SharedLoad*>(dsm_segment_address(segment)); }
+
+    // For the next round, while there are no workers.
+    void start_afresh();
 
     // Runs `use(Dispatcher&)` under the load's lock, then wakes whoever it asks for. `use` must not fail or wait.
     template <typename Use>
@@ -97,6 +115,9 @@ public:
     void wake(WriterId writer) { SetLatch(&ProcGlobal->allProcs[process_numbers_[writer]].procLatch); }
 
     std::span<SharedLeaf> leaves() { return {at<SharedLeaf>(layout_.leaves), leaf_count_}; }
+    std::span<RowOutcome> outcomes() {
+        return {at<RowOutcome>(layout_.outcomes), spec.round_bytes / sizeof(RowOutcome)};
+    }
     std::optional<LaneId> lane_of(Oid leaf);
     LaneId* lock_requests() { return at<LaneId>(layout_.lock_requests); }
     SharedTuplestore* strays() { return at<SharedTuplestore>(layout_.strays); }
@@ -118,6 +139,7 @@ private:
         size_t leaves;
         size_t lock_requests;
         size_t backlog;
+        size_t outcomes;
         size_t strays;
         size_t queue;
         size_t end;

@@ -25,8 +25,17 @@ public:
 
     // Writes what is waiting in this writer's own lanes.
     void catch_up();
-    // Writes until the source has ended and the queues are empty, then closes the tables.
-    void finish();
+    // Writes other rows until `is_ready()`, which must be quick. Whoever makes it true calls wake_all().
+    template <typename IsReady>
+    void wait_until(IsReady is_ready) {
+        wait_until([](void* test) { return (*static_cast<IsReady*>(test))(); }, &is_ready);
+    }
+    void wake_all();
+
+    // Writes until the source has ended and the queues are empty.
+    void write_the_rest();
+    void drain_indexes();
+    void close();
 
     [[nodiscard]] SharedLoad* load() const { return load_; }
     [[nodiscard]] EState* estate() const { return estate_; }
@@ -37,7 +46,11 @@ public:
     // Time spent writing or waiting.
     [[nodiscard]] uint64 busy_ns() const { return busy_ns_; }
 
+    // After an error: whether it came from writing, so that this writer is inside a lane or holds an index job.
+    [[nodiscard]] bool is_writing() const { return is_writing_; }
+
 private:
+    void wait_until(bool (*is_ready)(void*), void* argument);
     template <typename Attempt>
     bool work_until(Attempt attempt);
     void write(policy::Batch batch, buffer::Segment* rows);
@@ -52,6 +65,7 @@ private:
     BatchWriter batch_writer_;
     Strays strays_;
     uint64 busy_ns_ = 0;
+    bool is_writing_ = false;
 };
 
 // An executor state with the statement's tables, privileges and snapshot, and none of its plan.

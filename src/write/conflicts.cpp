@@ -1,0 +1,69 @@
+#include "braid/write/conflicts.hpp"
+
+#include "braid/pg/compat.hpp"
+#include "braid/pg/worker_insert.hpp"
+
+namespace braid::write {
+namespace {
+
+// Above READ COMMITTED, giving way to a row that the snapshot cannot see would be an anomaly.
+void require_visible(Relation table, ItemPointer conflicting, const EState* estate) {
+    if (!IsolationUsesXactSnapshot()) {
+        return;
+    }
+    TupleTableSlot* slot = table_slot_create(table, nullptr);
+    if (!table_tuple_fetch_row_version(table, conflicting, SnapshotAny, slot)) {
+        elog(ERROR, "pg_braid lost the row that caused a conflict");
+    }
+    const TransactionId inserter = HeapTupleHeaderGetXmin(ExecFetchSlotHeapTuple(slot, false, nullptr)->t_data);
+    if (!table_tuple_satisfies_snapshot(table, slot, estate->es_snapshot) &&
+        !TransactionIdIsCurrentTransactionId(inserter)) {
+        ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+                errmsg("could not serialize access due to concurrent update"));
+    }
+    ExecDropSingleTupleTableSlot(slot);
+}
+
+}  // namespace
+
+List* arbiters_for(const OpenLeaf* leaf, std::span<const Oid> of_target) {
+    List* arbiters = NIL;
+    for (Relation index : std::span(leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices)) {
+        const Oid oid = RelationGetRelid(index);
+        const List* family = lcons_oid(oid, index->rd_rel->relispartition ? get_partition_ancestors(oid) : NIL);
+        if (std::ranges::any_of(of_target, [&](Oid arbiter) { return list_member_oid(family, arbiter); })) {
+            arbiters = lappend_oid(arbiters, oid);
+        }
+    }
+    if (arbiters == NIL && !of_target.empty()) {
+        elog(ERROR, "\"%s\" lacks an index for ON CONFLICT", RelationGetRelationName(leaf->table()));
+    }
+    return arbiters;
+}
+
+RowOutcome insert_unless_conflicting(OpenLeaf* leaf, TupleTableSlot* row, TupleTableSlot* carrier, EState* estate) {
+    const TransactionId transaction = GetCurrentTransactionId();
+    // Another session may insert the key between the look and the insert. Then the row is withdrawn, and the next look
+    // waits for that session.
+    for (bool withdrawn = true; withdrawn;) {
+        CHECK_FOR_INTERRUPTS();
+        ItemPointerData conflicting;
+        if (!pg::is_free_of_conflicts(&leaf->info, row, estate, &conflicting, leaf->arbiters)) {
+            require_visible(leaf->table(), &conflicting, estate);
+            break;
+        }
+        const uint32 token = SpeculativeInsertionLockAcquire(transaction);
+        pg::insert_speculatively(leaf->table(), carrier, estate->es_output_cid, token);
+        row->tts_tid = carrier->tts_tid;
+        withdrawn = false;
+        const List* to_recheck = pg::insert_index_entries(&leaf->info, row, estate, &withdrawn, leaf->arbiters);
+        table_tuple_complete_speculative(leaf->table(), carrier, token, !withdrawn);
+        SpeculativeInsertionLockRelease(transaction);
+        if (!withdrawn) {
+            return {carrier->tts_tid, to_recheck != NIL};
+        }
+    }
+    return {};
+}
+
+}  // namespace braid::write
