@@ -1,4 +1,5 @@
 #include "braid/append/append_node.hpp"
+#include "braid/copy/copy_load.hpp"
 #include "braid/pg/planning.hpp"
 #include "braid/settings.hpp"
 #include "braid/write/insert_node.hpp"
@@ -17,5 +18,6 @@ PGDLLEXPORT void _PG_init() {
     braid::write::progress::install();
     braid::write::install_insert_planner();
     braid::write::install_insert_executor();
+    braid::copy::install_copy();
 }
 }

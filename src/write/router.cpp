@@ -2,6 +2,7 @@
 
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/pg/routing.hpp"
 
 namespace braid::write {
 
@@ -95,13 +96,7 @@ void Router::resolve(Level* level, int partition) {
 
 // The server's own routing reads the same partition directory, so it fails too, with stock's message and detail.
 void Router::raise_no_partition(TupleTableSlot* row) {
-    ModifyTableState* statement = makeNode(ModifyTableState);
-    statement->ps.state = estate_;
-    statement->operation = CMD_INSERT;
-    statement->mt_nrels = 1;
-    statement->resultRelInfo = target_;
-    statement->rootResultRelInfo = target_;
-    ExecFindPartition(statement, target_, ExecSetupPartitionTupleRouting(estate_, top_->table), row, estate_);
+    pg::route_as_the_server_does(target_, row, estate_);
     elog(ERROR, "pg_braid found no partition for a row that has one");
 }
 

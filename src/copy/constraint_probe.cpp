@@ -1,0 +1,62 @@
+#include "braid/copy/constraint_probe.hpp"
+
+#include "braid/pg/copy_compat.hpp"
+#include "braid/pg/memory.hpp"
+#include "braid/pg/nodes.hpp"
+#include "braid/pg/routing.hpp"
+
+namespace braid::copy {
+
+ConstraintProbe::ConstraintProbe(Relation target, EState* estate) : target_(target), estate_(estate) {
+    TupleDesc descriptor = RelationGetDescr(target);
+    Bitmapset* generated = nullptr;
+    for (int column = 0; column < descriptor->natts; ++column) {
+        if (TupleDescAttr(descriptor, column)->attgenerated != '\0') {
+            generated = bms_add_member(generated, column + 1 - FirstLowInvalidHeapAttributeNumber);
+        } else if (TupleDescAttr(descriptor, column)->attnotnull) {
+            not_null_columns_ = lappend_int(not_null_columns_, column);
+        }
+    }
+    List* checks = NIL;
+    for (int i = 0; descriptor->constr != nullptr && i < descriptor->constr->num_check; ++i) {
+        auto* check = static_cast<Node*>(stringToNode(descriptor->constr->check[i].ccbin));
+        Bitmapset* used = nullptr;
+        pull_varattnos(check, 1, &used);
+        const bool uses_only_parsed_columns =
+            !bms_overlap(used, generated) && bms_next_member(used, -1) > -FirstLowInvalidHeapAttributeNumber;
+        if (pg::is_enforced(descriptor->constr->check[i]) && uses_only_parsed_columns) {
+            checks = lappend(checks, check);
+        }
+    }
+    checks_ = ExecPrepareCheck(checks, estate);
+}
+
+void ConstraintProbe::check(TupleTableSlot* row, ExprContext* context) {
+    bool passes = true;
+    for (const int column : pg::each<int>(not_null_columns_)) {
+        passes = passes && !row->tts_isnull[column];
+    }
+    context->ecxt_scantuple = row;
+    if (!passes || (checks_ != nullptr && !ExecCheck(checks_, context))) {
+        pg::in_context(estate_->es_query_cxt, [&] { raise_as_the_leaf_would(row); });
+    }
+}
+
+void ConstraintProbe::raise_as_the_leaf_would(TupleTableSlot* row) {
+    ResultRelInfo* leaf = makeNode(ResultRelInfo);
+    InitResultRelInfo(leaf, target_, 1, nullptr, 0);
+    if (target_->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) {
+        leaf = pg::route_as_the_server_does(leaf, row, estate_);
+    }
+    TupleTableSlot* converted = table_slot_create(leaf->ri_RelationDesc, nullptr);
+    const TupleConversionMap* map = pg::root_to_leaf_map(leaf, estate_);
+    row = map != nullptr ? execute_attr_map_slot(map->attrMap, row, converted) : ExecCopySlot(converted, row);
+    row->tts_tableOid = RelationGetRelid(leaf->ri_RelationDesc);
+    if (RelationGetDescr(leaf->ri_RelationDesc)->constr->has_generated_stored) {
+        ExecComputeStoredGenerated(leaf, estate_, row, CMD_INSERT);
+    }
+    ExecConstraints(leaf, row, estate_);
+    elog(ERROR, "a constraint of \"%s\" gave two answers for one row", RelationGetRelationName(target_));
+}
+
+}  // namespace braid::copy

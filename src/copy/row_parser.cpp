@@ -1,0 +1,130 @@
+#include "braid/copy/row_parser.hpp"
+
+#include "braid/pg/copy_compat.hpp"
+#include "braid/pg/memory.hpp"
+
+namespace braid::copy {
+namespace {
+
+constexpr uint64 kRowsBetweenProgress = 64;
+
+EolType eol_type_for(policy::LineEnd line_end) {
+    constexpr std::array kTypes{EOL_UNKNOWN, EOL_NL, EOL_CR, EOL_CRNL};
+    return kTypes[static_cast<size_t>(line_end)];
+}
+
+}  // namespace
+
+policy::RecordFormat record_format_of(const CopyFromStateData* parser) {
+    using Kind = policy::RecordFormat::Kind;
+    const CopyFormatOptions& options = parser->opts;
+    if (options.csv_mode) {
+        return {Kind::Csv, options.quote[0], options.escape[0], pg::kCsvHasEndMarker};
+    }
+    return {.kind = options.binary ? Kind::Binary : Kind::Text, .columns = list_length(parser->attnumlist)};
+}
+
+RowParser::RowParser(CopyFromState parser, RawInput* input, List* filter, bool may_probe, PlanState* node)
+    : parser_(parser),
+      input_(input),
+      context_(node->ps_ExprContext),
+      filter_(ExecInitQual(filter, nullptr)),
+      probe_(may_probe ? pg::make<ConstraintProbe>(parser->rel, node->state) : nullptr),
+      row_(ExecInitExtraTupleSlot(node->state, RelationGetDescr(parser->rel), &TTSOpsVirtual)) {}
+
+void RowParser::use_writer(write::Writer* writer) {
+    feed_ = pg::make<ChunkFeed>(ring_, writer, input_, record_format_of(parser_));
+}
+
+TupleTableSlot* RowParser::next() {
+    described_sqlstate_ = 0;
+    for (;;) {
+        if (feed_ != nullptr && !chunk_ && !start_next_chunk()) {
+            return nullptr;
+        }
+        if (parse_row()) {
+            return row_;
+        }
+        has_line_ = false;
+        if (feed_ == nullptr) {
+            show_progress(counts_);
+            return nullptr;
+        }
+        feed_->finish(std::exchange(chunk_, std::nullopt).value_or(Chunk{}), std::exchange(counts_, {}));
+    }
+}
+
+// The parser takes the end of each chunk for the end of a file, and is then put back to before it.
+bool RowParser::start_next_chunk() {
+    chunk_ = feed_->next();
+    if (!chunk_) {
+        return false;
+    }
+    parser_->raw_buf_index = parser_->raw_buf_len = 0;
+    parser_->input_buf_index = parser_->input_buf_len = 0;
+    parser_->raw_reached_eof = parser_->input_reached_eof = false;
+    parser_->cur_lineno = chunk_->lines_before;  // at 0, it also reads the header
+    parser_->eol_type = eol_type_for(chunk_->line_end);
+    return true;
+}
+
+// Returns false at the end of the input or chunk.
+bool RowParser::parse_row() {
+    for (has_line_ = true;;) {
+        CHECK_FOR_INTERRUPTS();
+        ResetExprContext(context_);
+        ExecClearTuple(row_);
+        parser_source = ByteSource::of(this);
+        if (!pg::in_context(context_->ecxt_per_tuple_memory,
+                            [&] { return NextCopyFrom(parser_, context_, row_->tts_values, row_->tts_isnull); })) {
+            return false;
+        }
+        if (feed_ == nullptr && parser_->cur_lineno % kRowsBetweenProgress == 0) {
+            show_progress(counts_);
+        }
+        if (pg::drops_parsed_row(parser_)) {
+            ++counts_.skipped;
+            continue;
+        }
+        context_->ecxt_scantuple = ExecStoreVirtualTuple(row_);
+        row_->tts_tableOid = RelationGetRelid(parser_->rel);
+        if (!ExecQual(filter_, context_)) {
+            ++counts_.excluded;
+            continue;
+        }
+        if (probe_ != nullptr) {
+            probe_->check(row_, context_);
+        }
+        ++counts_.returned;
+        return true;
+    }
+}
+
+int RowParser::read(void* destination, int most) {
+    const int count = feed_ != nullptr ? feed_->read(destination, most) : input_->read(destination, most);
+    if (input_ != nullptr) {
+        parser_->bytes_processed = input_->total_bytes() - count;  // it adds the count, and shows that as progress
+    }
+    return count;
+}
+
+void RowParser::describe_error() {
+    if (has_line_) {
+        described_sqlstate_ = geterrcode();
+        CopyFromErrorCallback(parser_);
+    }
+}
+
+void RowParser::wait_for_earlier_lines() {
+    has_line_ = false;
+    feed_->wait_for_chunks_before(chunk_.value_or(Chunk{}));
+}
+
+RowCounts RowParser::leave_ring() {
+    if (ring_ != nullptr) {
+        counts_ = std::exchange(ring_, nullptr)->state().counts;
+    }
+    return counts_;
+}
+
+}  // namespace braid::copy
