@@ -38,18 +38,25 @@ Path* counting_the_leader(const AppendPath* stock) {
     return &path->path;
 }
 
-// Returns whether it found a path to improve.
+int by_total_cost(const ListCell* left, const ListCell* right) {
+    return compare_path_costs(static_cast<Path*>(lfirst(left)), static_cast<Path*>(lfirst(right)), TOTAL_COST);
+}
+
+// Returns whether it found a path to improve. add_partial_path() would free the paths that lose, and a Gather may
+// already point to them.
 bool reprice_partial_paths(RelOptInfo* rel) {
-    List* cheaper = NIL;
+    bool found = false;
+    List* paths = NIL;
     for (Path* path : pg::each<Path*>(rel->partial_pathlist)) {
-        if (has_whole_subplans(path)) {
-            cheaper = lappend(cheaper, counting_the_leader(castNode(AppendPath, path)));
-        }
+        const bool improves = has_whole_subplans(path);
+        paths = lappend(paths, improves ? counting_the_leader(castNode(AppendPath, path)) : path);
+        found = found || improves;
     }
-    for (Path* path : pg::each<Path*>(cheaper)) {
-        add_partial_path(rel, path);
+    if (found) {
+        list_sort(paths, by_total_cost);
+        rel->partial_pathlist = paths;
     }
-    return cheaper != NIL;
+    return found;
 }
 
 // A UNION ALL whose branches differ in type is not planned as a table, and the server then tries no whole sub-plans.
