@@ -91,6 +91,10 @@ void AppendNode::start_scan() {
     }
     chooser = policy::SubplanChooser(start_for(this));
     ExecSetTupleBound(board->rows_wanted, &inner->ps);
+    // After the bound, by which a Sort decides whether its last result will do.
+    if (std::exchange(rescan_is_due, false)) {
+        ExecReScan(&inner->ps);
+    }
 
     const bool prunes_now = inner->as_prune_state != nullptr && inner->as_prune_state->do_exec_prune;
     Bitmapset* matching = prunes_now && inner->as_nplans > 0 ? pg::find_matching_subplans(inner) : nullptr;
@@ -148,7 +152,7 @@ void AppendNode::rescan() {
     if (scan.ss.ps.chgParam != nullptr) {
         UpdateChangedParamSet(&inner->ps, scan.ss.ps.chgParam);
     }
-    ExecReScan(&inner->ps);
+    rescan_is_due = true;
     current = nullptr;
     has_begun = false;
 }

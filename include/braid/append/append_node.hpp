@@ -33,6 +33,7 @@ struct AppendNode {
     policy::SubplanChooser chooser;
     PlanState* current;
     bool has_begun;
+    bool rescan_is_due;
 
     // Set in the leader, by link_to_gathers().
     PlanState* gather;        // null under a BraidInsert
