@@ -35,6 +35,13 @@ Cost private_cost_of(Plan* plan) {
     return cost;
 }
 
+bool has_parallel_hash_join(Plan* plan) {
+    while (plan != nullptr && !(IsA(plan, HashJoin) && plan->parallel_aware)) {
+        plan = driving_child(plan);
+    }
+    return plan != nullptr;
+}
+
 }  // namespace
 
 bool is_table_scan(const Plan* plan) {
@@ -63,7 +70,8 @@ policy::Subplan describe_subplan(PlanState* child, bool is_partial) {
 
 ParallelBlockTableScanDesc driving_block_scan(PlanState* child) {
     PlanState* driver = driving_state(child);
-    if (!IsA(driver, SeqScanState) || !driver->plan->parallel_aware) {
+    // A parallel hash join of several batches reads all its input first, and shares out the batches afterwards.
+    if (!IsA(driver, SeqScanState) || !driver->plan->parallel_aware || has_parallel_hash_join(child->plan)) {
         return nullptr;
     }
     TableScanDesc scan = castNode(SeqScanState, driver)->ss.ss_currentScanDesc;

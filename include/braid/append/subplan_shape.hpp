@@ -13,7 +13,7 @@ Plan* driving_child(Plan* plan);
 
 policy::Subplan describe_subplan(PlanState* child, bool is_partial);
 
-// The shared position of the sequential scan that drives a partial child, if one does.
+// The shared position of the sequential scan that tells how far a partial child has got, if one does.
 ParallelBlockTableScanDesc driving_block_scan(PlanState* child);
 
 // For listing the children in the order of their partitions or UNION branches.

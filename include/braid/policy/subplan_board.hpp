@@ -9,7 +9,7 @@ namespace braid::policy {
 
 // One sub-plan of an Append, and its counter.
 struct Subplan {
-    int32_t most_participants;  // 1 for a sub-plan that is not partial
+    int32_t most_participants;  // 1 for a sub-plan that is not partial, 0 for one that the leader has pruned
     bool is_partial;
     double divisible_cost;  // for one participant alone
     double private_cost;    // what each participant repeats before it can help, such as building a private hash table
