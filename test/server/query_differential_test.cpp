@@ -1,0 +1,168 @@
+// Runs generated queries on stock and on pg_braid, with several crews, and compares the rows.
+//
+// BRAID_SEED gives the first seed and BRAID_QUERY_SEEDS their number. Each seed makes new tables and runs every shape.
+#include "checks.hpp"
+#include "fixture.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <random>
+
+namespace {
+
+struct Feature {
+    std::string setting;
+    std::string node;
+};
+
+const Feature append{"braid.enable_append", "BraidAppend"};
+
+// In a query, each $k becomes a random partition key, $id an id and $n a small count. The rows may come in any order.
+struct Shape {
+    const Feature& feature;
+    std::string query;
+    std::string settings{};
+};
+
+const std::string partitionwise = "SET enable_partitionwise_join = on; SET enable_partitionwise_aggregate = on;";
+const std::string loops_only = "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off;";
+
+const std::vector<Shape> shapes{
+    {append, "SELECT * FROM a WHERE id < $id OR note LIKE '%$n'"},
+    {append, "SELECT v, count(*), sum(id), min(note) FROM a WHERE k <> $k GROUP BY v"},
+    {append, "SELECT tableoid::regclass, parent FROM parent WHERE v <> $n"},
+    {append, "SELECT id FROM a WHERE k <> $k UNION ALL SELECT count(DISTINCT v)::int FROM b UNION ALL SELECT $n"},
+    {append, "SELECT count(DISTINCT v) FROM parent UNION ALL SELECT avg(DISTINCT id) FROM b WHERE id > $n"},
+    {append, "SELECT * FROM a WHERE k IN ((SELECT $k), (SELECT $k), $k)"},
+    {append, "SELECT * FROM a WHERE k >= $k + (now() IS NULL)::int AND k <> (SELECT $k)"},
+    {append, "SELECT id, note FROM a ORDER BY note, id LIMIT $n OFFSET $n"},
+    {append, "SELECT count(*), count(DISTINCT id) FROM (SELECT id FROM a WHERE v <> $n LIMIT $id OFFSET $n) few"},
+    {append, "SELECT count(*) FROM (SELECT a.id FROM a LEFT JOIN b USING (k, id) LIMIT $id) few", partitionwise},
+    {append, "SELECT a.id, b.note FROM a JOIN b USING (id) WHERE a.v > $n"},
+    {append, "SELECT id FROM a WHERE NOT EXISTS (SELECT FROM b WHERE b.id = a.id AND b.v > $n)"},
+    {append, "SELECT a.id, b.v FROM a LEFT JOIN b USING (k, id)", partitionwise + "SET work_mem = '64kB'"},
+    {append, "SELECT a.id, b.v FROM a JOIN b USING (k, id)", partitionwise + "SET enable_parallel_hash = off"},
+    {append, "SELECT k, count(DISTINCT note) FROM a WHERE v <> $n GROUP BY k", partitionwise},
+    {append, "SELECT * FROM (VALUES (1), (2)) v (n) LEFT JOIN (SELECT sum(id) FROM a WHERE k <> $k) s ON true",
+     loops_only},
+    // The limits fall, because on a rescan the server's workers keep the first one.
+    {append,
+     "SELECT n, (SELECT count(*) FROM (SELECT FROM a LIMIT n) few) FROM (VALUES (99999), (20 + $id), ($n)) v (n)"},
+};
+
+struct Crew {
+    int workers;
+    bool with_leader;
+};
+
+// The pool sets the number of workers, so that the plan is parallel for every crew.
+const std::vector<Crew> crews{{0, true}, {0, false}, {1, true}, {1, false}, {3, true}, {3, false}};
+
+constexpr int keys = 8;
+constexpr int ids = 4000;
+
+std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
+    const char* value = std::getenv(name);
+    return value != nullptr && *value != '\0' ? std::stoull(value) : otherwise;
+}
+
+// Leaves of uneven size, some of them indexed, some not to be scanned in parallel, and one partitioned again.
+std::string partitioned_table(const std::string& name, std::mt19937& random) {
+    std::string sql = compose("CREATE TABLE {} (id int, k int, v int, note text) PARTITION BY LIST (k);", name);
+    std::vector<std::string> leaves;
+    const auto add_leaf = [&](const std::string& parent, const std::string& bound) {
+        leaves.push_back(compose("{}_{}", name, leaves.size()));
+        sql += compose("CREATE TABLE {} PARTITION OF {} FOR VALUES {};", leaves.back(), parent, bound);
+    };
+    for (int k = 1; k < keys; ++k) add_leaf(name, compose("IN ({})", k));
+    sql += compose("CREATE TABLE {}_inner PARTITION OF {} FOR VALUES IN (0) PARTITION BY HASH (id);", name, name);
+    for (const int remainder : {0, 1}) add_leaf(name + "_inner", compose("WITH (MODULUS 2, REMAINDER {})", remainder));
+    for (const std::string& leaf : leaves) {
+        if (random() % 3 == 0) sql += compose("ALTER TABLE {} SET (parallel_workers = {});", leaf, random() % 2);
+        if (random() % 3 == 0) sql += compose("CREATE INDEX ON {} (id);", leaf);
+    }
+    return sql +
+           compose(
+               "INSERT INTO {} SELECT id, least(id % 11, id % {}), nullif((random() * 30)::int, 0), md5(id::text) "
+               "FROM generate_series(1, {}) id WHERE random() < 0.8;",
+               name, keys, ids);
+}
+
+std::string tables(std::mt19937& random) {
+    std::string sql =
+        compose("DROP TABLE IF EXISTS a, b, parent CASCADE; SELECT setseed({} / 1000.0);", random() % 1000);
+    sql += partitioned_table("a", random);
+    sql += partitioned_table("b", random);
+    return sql +
+           "CREATE TABLE parent AS SELECT id, v FROM b WHERE k < 3;"
+           "CREATE TABLE child AS SELECT note, v, id FROM a; ALTER TABLE child INHERIT parent;"
+           "CREATE TABLE childless () INHERITS (parent); ANALYZE a, b, parent, child, childless";
+}
+
+std::string fill_in(std::string query, std::mt19937& random) {
+    for (const auto& [hole, limit] : std::map<std::string, unsigned>{{"$k", keys}, {"$id", ids}, {"$n", 20}}) {
+        for (std::size_t at = query.find(hole); at != std::string::npos; at = query.find(hole)) {
+            query.replace(at, hole.size(), std::to_string(random() % limit));
+        }
+    }
+    return query;
+}
+
+std::vector<support::Row> sorted_rows(Connection& db, const std::string& query) {
+    std::vector<support::Row> rows = db.exec(query).rows;
+    std::ranges::sort(rows);
+    return rows;
+}
+
+bool workers_ran_node(Connection& db, const std::string& query, const std::string& node) {
+    const std::string plan = db.text("EXPLAIN (ANALYZE, VERBOSE, TIMING OFF, FORMAT JSON) " + query);
+    return db.boolean(compose(
+        R"(SELECT $plan${}$plan$::jsonb @? '$.** ? (@."Custom Plan Provider" == "{}").Workers[*] ? (@."Actual Rows" > 0)')",
+        plan, node));
+}
+
+// Returns whether workers produced rows in the feature's node.
+bool compare_with_stock(Connection& db, const Shape& shape, const std::string& query) {
+    db.exec("RESET ALL; SET min_parallel_table_scan_size = 0;" + shape.settings);
+    db.exec("SELECT set_config(name, 'off', false) FROM pg_settings WHERE name ^@ 'braid.enable_'");
+    const std::vector<support::Row> expected = sorted_rows(db, query);
+
+    db.exec(
+        compose("SET braid.force = on; SET max_parallel_workers_per_gather = 3; SET {} = on", shape.feature.setting));
+    for (const Crew& crew : crews) {
+        db.exec(compose("SET max_parallel_workers = {}; SET parallel_leader_participation = {}", crew.workers,
+                        crew.with_leader));
+        BOOST_TEST((sorted_rows(db, query) == expected),
+                   "other rows than stock's with " << crew.workers << " workers, "
+                                                   << (crew.with_leader ? "and" : "without") << " the leader");
+    }
+    return workers_ran_node(db, query, shape.feature.node);
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(query_differential, Server)
+
+BOOST_AUTO_TEST_CASE(generated_queries_match_stock) {
+    const std::uint64_t first_seed = from_environment("BRAID_SEED", 1);
+    const std::uint64_t seeds = from_environment("BRAID_QUERY_SEEDS", 2);
+    std::vector<int> runs_in_workers(shapes.size());
+    for (std::uint64_t seed = first_seed; seed < first_seed + seeds; ++seed) {
+        std::mt19937 random(seed);
+        db.exec("RESET ALL");
+        db.exec(tables(random));
+        for (std::size_t i = 0; i < shapes.size(); ++i) {
+            const std::string query = fill_in(shapes[i].query, random);
+            BOOST_TEST_CONTEXT(compose("BRAID_SEED={} BRAID_QUERY_SEEDS=1\n{}\n{}", seed, shapes[i].settings, query)) {
+                runs_in_workers[i] += compare_with_stock(db, shapes[i], query) ? 1 : 0;
+            }
+        }
+    }
+    // One seed may prune a query down to a single leaf, or to no rows.
+    for (std::size_t i = 0; i < shapes.size() && seeds > 1; ++i) {
+        BOOST_TEST(runs_in_workers[i] > 0, "no worker ran the node in: " << shapes[i].query);
+    }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
