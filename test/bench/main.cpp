@@ -15,6 +15,10 @@ void check_case_names(const Options& options) {
         unknown.erase(workload.name);
         known += workload.name + ", ";
     }
+    for (const ReadCase& workload : read_cases(options.rows)) {
+        unknown.erase(workload.name);
+        known += workload.name + ", ";
+    }
     unknown.erase("small");
     if (!unknown.empty()) throw std::invalid_argument("no case '" + *unknown.begin() + "' among " + known + "small");
 }
@@ -48,11 +52,17 @@ bool run(const Options& options) {
             ok &= attempt(workload.label, [&] { small.push_back(measure(*cluster, workload, options)); });
         }
     }
+    std::vector<ReadResult> reads;
+    ReadRunner reader(*cluster, options);
+    for (const ReadCase& workload : read_cases(options.rows)) {
+        if (!options.selects(workload.name)) continue;
+        ok &= attempt(workload.name, [&] { reads.push_back(reader.measure(workload)); });
+    }
 
     std::cout << "PostgreSQL " << version << ", " << std::thread::hardware_concurrency() << " cores, fsync "
               << (options.fsync ? "on" : "off") << ", medians of " << options.pairs << " pairs after a warm-up"
               << (options.pairs < 5 ? " (too few to publish)" : "") << ".\n";
-    print_report(bulk, small);
+    print_report(bulk, small, reads);
     return ok;
 }
 

@@ -94,12 +94,27 @@ void print_small(const std::vector<SmallResult>& results) {
                 {"Statement", "Stock us", "pg_braid us", "Ratio", "Quartiles", "Target"}, rows);
 }
 
+void print_reads(const std::vector<ReadResult>& results) {
+    std::vector<Cells> rows;
+    for (const ReadResult& result : results) {
+        const Series pairs = ratios(result.stock, result.braid);
+        rows.push_back({result.workload.name, fixed(1000 * median(result.stock), 1),
+                        fixed(1000 * median(result.braid), 1), fixed(median(pairs)), range(pairs, 0, 1),
+                        verdict(median(pairs), result.workload.target),
+                        result.rival.empty() ? "" : fixed(median(ratios(result.stock, result.rival)))});
+    }
+    print_table("Reads, planning included. Rival is a hand-written query on stock.",
+                {"Case", "Stock ms", "pg_braid ms", "Ratio", "Range", "Target", "Rival"}, rows);
+}
+
 }  // namespace
 
-void print_report(const std::vector<BulkResult>& bulk, const std::vector<SmallResult>& small) {
+void print_report(const std::vector<BulkResult>& bulk, const std::vector<SmallResult>& small,
+                  const std::vector<ReadResult>& reads) {
     print_speed(bulk);
     print_resources(bulk);
     print_small(small);
+    print_reads(reads);
 }
 
 }  // namespace bench

@@ -4,10 +4,12 @@
 #include <vector>
 
 #include "bench/bulk.hpp"
+#include "bench/reads.hpp"
 #include "bench/small.hpp"
 
 namespace bench {
 
-void print_report(const std::vector<BulkResult>& bulk, const std::vector<SmallResult>& small);
+void print_report(const std::vector<BulkResult>& bulk, const std::vector<SmallResult>& small,
+                  const std::vector<ReadResult>& reads);
 
 }  // namespace bench

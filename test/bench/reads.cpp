@@ -1,0 +1,132 @@
+#include "bench/reads.hpp"
+
+#include <stdexcept>
+
+#include "bench/database.hpp"
+
+namespace bench {
+namespace {
+
+using support::Connection;
+
+// Rows spread evenly. Partition 0 is a little larger, so that it is the first that a worker starts, and id 1 leads it.
+std::string even_table(std::int64_t rows, int partitions) {
+    const std::string count = std::to_string(partitions);
+    return R"(
+        SELECT setseed(0.1);
+        CREATE TABLE t (id bigint, p int, u bigint, ts timestamptz, v float8, note text) PARTITION BY LIST (p);
+        DO $$ BEGIN FOR p IN 0..)" +
+           count + R"( - 1 LOOP
+            EXECUTE format('CREATE TABLE t%s PARTITION OF t FOR VALUES IN (%s)', p, p);
+        END LOOP; END $$;
+        SET braid.enable_write = off;
+        INSERT INTO t
+        SELECT g, CASE WHEN g % (10 * )" +
+           count + R"() = 1 THEN 0 ELSE (hashint8(g) & 2147483647) % )" + count + R"( END,
+               (random() * 1e6)::bigint, timestamptz '2026-01-01' + g * interval '1s', random() * 100, md5(g::text)
+        FROM generate_series(1, )" +
+           std::to_string(rows) + ") g;";
+}
+
+// An aggregate that cannot be split, over some partitions of t.
+std::string indivisible(int first, int count) {
+    return "SELECT count(DISTINCT u) FROM t WHERE p BETWEEN " + std::to_string(first) + " AND " +
+           std::to_string(first + count - 1);
+}
+
+// Tables of their own, because a partition is scanned whole or in parts according to its own option.
+std::string mixed_tables(std::int64_t rows) {
+    return "CREATE TABLE t2 AS SELECT md5(g::text) AS note FROM generate_series(1, " + std::to_string(rows) + R"() g;
+        CREATE TABLE t0 WITH (parallel_workers = 0) AS TABLE t2;
+        CREATE TABLE t1 WITH (parallel_workers = 0) AS TABLE t2;
+        CREATE VIEW t AS TABLE t0 UNION ALL TABLE t1 UNION ALL TABLE t2;)";
+}
+
+// The scan of `other` should end when the join of `facts` has built its hash table and has little left to probe.
+std::string late_joiner_tables(std::int64_t rows) {
+    const std::string series = " FROM generate_series(1, " + std::to_string(rows);
+    return "CREATE TABLE lookup WITH (parallel_workers = 0) AS SELECT g AS id" + series + " / 2) g;" +
+           "CREATE TABLE facts AS SELECT g AS id" + series + ") g;" +
+           "CREATE TABLE other WITH (parallel_workers = 0) AS SELECT g AS id" + series + " * 3 / 2) g;";
+}
+
+std::vector<support::Row> sorted_rows(Connection& session, const std::string& query) {
+    std::vector<support::Row> rows = session.exec(query).rows;
+    std::sort(rows.begin(), rows.end());
+    return rows;
+}
+
+void require_parallel_node(Connection& session, const ReadCase& workload) {
+    const std::string plan = session.text("EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) " + workload.query);
+    if (plan.find(workload.node) == std::string::npos || plan.find("\"Workers Launched\": 0") != std::string::npos) {
+        throw std::runtime_error("no workers ran " + workload.node + " (is ROWS too small?)");
+    }
+}
+
+}  // namespace
+
+std::vector<ReadCase> read_cases(std::int64_t rows) {
+    const std::string even = even_table(3 * rows, 32);
+    const std::string one_worker = "SET max_parallel_workers_per_gather = 1;";
+    // The last digits of a sum of floats depend on the order of its terms.
+    const std::string plain = "SELECT count(*), sum(v)::real FROM t";
+    return {
+        {.name = "plain", .target = 0.97, .setup = even, .query = plain},
+        {.name = "uneven",
+         .target = 1.7,
+         .setup = even,
+         .settings = one_worker,
+         .query = indivisible(0, 10) + " UNION ALL " + indivisible(10, 10) + " UNION ALL " + indivisible(20, 5) +
+                  " UNION ALL " + indivisible(25, 5)},
+        // On default costs the planner expects a match in every partition, and plans no Gather.
+        {.name = "early_limit",
+         .target = 5.0,
+         .setup = even,
+         .settings = "SET parallel_setup_cost = 0",
+         .query = "SELECT * FROM t WHERE id = 1 LIMIT 1"},
+        {.name = "plain1000", .target = 0.97, .setup = even_table(3 * rows, 1000), .query = plain},
+        {.name = "mixed",
+         .target = 0.95,
+         .setup = mixed_tables(rows),
+         .settings = one_worker,
+         .query = "SELECT count(*) FROM t WHERE md5(note) < '8'"},
+        {.name = "late_joiner",
+         .target = 0.95,
+         .setup = late_joiner_tables(rows),
+         .settings = one_worker,
+         .query = "SELECT count(*) FROM (SELECT id FROM facts JOIN lookup USING (id)"
+                  " UNION ALL SELECT id FROM other WHERE sqrt(id) + ln(id) > 0) branches"},
+    };
+}
+
+ReadResult ReadRunner::measure(const ReadCase& workload) {
+    if (loaded_setup_ != workload.setup) {
+        loaded_setup_.reset();
+        make_database(cluster_, workload.setup);
+        cluster_.connect().exec("CHECKPOINT");
+        loaded_setup_ = workload.setup;
+    }
+    Connection braid = open_session(cluster_);
+    Connection stock = open_session(cluster_);
+    braid.exec("RESET ALL;" + workload.settings);
+    stock.exec(stock_settings(stock) + ";" + workload.settings);
+    const bool times_rival = !workload.rival.empty() && !options_.quick;
+
+    // The warm-up round.
+    const std::vector<support::Row> expected = sorted_rows(stock, workload.query);
+    if (sorted_rows(braid, workload.query) != expected) throw std::runtime_error("the rows differ from stock's");
+    if (times_rival && sorted_rows(stock, workload.rival) != expected) {
+        throw std::runtime_error("the rival's rows differ from stock's");
+    }
+    require_parallel_node(braid, workload);
+
+    ReadResult result{workload, {}, {}, {}};
+    for (std::int64_t round = 0; round < options_.pairs; ++round) {
+        result.stock.push_back(seconds_of([&] { stock.exec(workload.query); }));
+        result.braid.push_back(seconds_of([&] { braid.exec(workload.query); }));
+        if (times_rival) result.rival.push_back(seconds_of([&] { stock.exec(workload.rival); }));
+    }
+    return result;
+}
+
+}  // namespace bench
