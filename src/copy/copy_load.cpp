@@ -64,6 +64,7 @@ PlannedStmt* make_statement(const CopyRequest& request, const write::InsertPlan&
     insert->canSetTag = true;
     insert->nominalRelation = 1;
     insert->resultRelations = lappend_int(NIL, 1);
+    insert->fdwPrivLists = pg::list_of({NIL});
     outerPlan(insert) = CopyScan::make_plan(
         request.parser->rel,
         {RelationGetRelid(request.parser->rel), request.statement->attlist, options_for_workers(request),
