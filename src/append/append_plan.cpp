@@ -12,13 +12,16 @@ namespace {
 
 planner_hook_type previous_planner = nullptr;
 
-// The positions of the children, in the order in which the user knows them.
+// The positions of the children, in the order in which EXPLAIN lists them: as they are started if all are partial, and
+// otherwise as the user knows them.
 List* display_order(const Append* append) {
     const std::span<uint64> keys = pg::make_array<uint64>(list_length(append->appendplans));
     for (size_t i = 0; i < keys.size(); ++i) {
         keys[i] = uint64{first_relation_of(static_cast<Plan*>(list_nth(append->appendplans, i)))} << 32 | i;
     }
-    std::ranges::sort(keys);
+    if (append->first_partial_plan > 0) {
+        std::ranges::sort(keys);
+    }
     List* positions = NIL;
     for (const uint64 key : keys) {
         positions = lappend_int(positions, static_cast<int>(key & PG_UINT32_MAX));

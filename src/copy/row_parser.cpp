@@ -1,5 +1,6 @@
 #include "braid/copy/row_parser.hpp"
 
+#include "braid/copy/quick_input.hpp"
 #include "braid/pg/copy_compat.hpp"
 #include "braid/pg/memory.hpp"
 
@@ -30,7 +31,9 @@ RowParser::RowParser(CopyFromState parser, RawInput* input, List* filter, bool m
       context_(node->ps_ExprContext),
       filter_(ExecInitQual(filter, nullptr)),
       probe_(may_probe ? pg::make<ConstraintProbe>(parser->rel, node->state) : nullptr),
-      row_(ExecInitExtraTupleSlot(node->state, RelationGetDescr(parser->rel), &TTSOpsVirtual)) {}
+      row_(ExecInitExtraTupleSlot(node->state, RelationGetDescr(parser->rel), &TTSOpsVirtual)) {
+    use_quick_input(parser);
+}
 
 void RowParser::use_writer(write::Writer* writer) {
     feed_ = pg::make<ChunkFeed>(ring_, writer, input_, record_format_of(parser_));

@@ -22,7 +22,8 @@ LeaderRole leader_role_for(const LoadRequest& request) {
     if (settings::force || !parallel_leader_participation) {
         return LeaderRole::Abstain;
     }
-    return request.partial_source ? LeaderRole::Owner : LeaderRole::Helper;
+    // Either way the leader is no more of a producer than anyone else while the workers run.
+    return request.partial_source || request.work.before_rows ? LeaderRole::Owner : LeaderRole::Helper;
 }
 
 // docs/memory.md gives these shares of braid.write_mem.
