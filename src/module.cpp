@@ -1,5 +1,6 @@
 #include "braid/append/append_node.hpp"
 #include "braid/copy/copy_load.hpp"
+#include "braid/exchange/exchange_paths.hpp"
 #include "braid/pg/planning.hpp"
 #include "braid/settings.hpp"
 #include "braid/write/insert_node.hpp"
@@ -12,6 +13,7 @@ PG_MODULE_MAGIC;
 PGDLLEXPORT void _PG_init() {
     braid::settings::define();
     // Later hooks wrap earlier ones. An INSERT is planned twice, and both plans must pass through the others.
+    braid::exchange::install_exchange();
     braid::pg::install_planning_scope(&braid::settings::force);
     braid::append::install_append_planner();
     braid::append::install_append_executor();

@@ -6,6 +6,7 @@ namespace braid::settings {
 
 bool enable_write = true;
 bool enable_append = true;
+bool enable_exchange = true;
 bool force = false;
 
 namespace {
@@ -56,6 +57,8 @@ OnFallback on_fallback() { return static_cast<OnFallback>(fallback_action); }
 void define() {
     define_plan_switch<enable_write>("braid.enable_write", "Lets several processes write one bulk load.");
     define_plan_switch<enable_append>("braid.enable_append", "Lets BraidAppend share out an Append's sub-plans.");
+    define_plan_switch<enable_exchange>("braid.enable_exchange",
+                                        "Lets grouping, windows and joins repartition their rows.");
     define_plan_switch<force>("braid.force", "For tests: uses pg_braid wherever it is safe, whatever the size.");
     DefineCustomIntVariable("braid.max_writers", "Processes that write one load, the leader included.",
                             "0 means max_parallel_workers_per_gather + 1.", &max_writers, 0, 0, policy::kMaxWriters,

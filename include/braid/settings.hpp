@@ -10,6 +10,7 @@ enum class OnFallback : int { Silent, Notice, Error };
 
 extern bool enable_write;
 extern bool enable_append;
+extern bool enable_exchange;
 extern bool force;
 
 // Processes that may write, the leader included.

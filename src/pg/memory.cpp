@@ -1,5 +1,7 @@
 #include "braid/pg/memory.hpp"
 
+#include <sys/statvfs.h>
+
 namespace braid::pg {
 namespace {
 
@@ -45,6 +47,13 @@ dsm_segment* try_create_segment(size_t size, size_t headroom, const char** failu
     }
     *failure = error->message;
     return nullptr;
+}
+
+// A system with no /dev/shm has no such small limit.
+bool shared_memory_is_plentiful(size_t bytes) {
+    constexpr uint64 kLeftForOthers = uint64{128} * 1024 * 1024;
+    struct statvfs space {};
+    return statvfs("/dev/shm", &space) != 0 || uint64{space.f_bavail} * space.f_frsize >= bytes + kLeftForOthers;
 }
 
 }  // namespace braid::pg

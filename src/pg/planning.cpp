@@ -16,6 +16,7 @@ PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamLi
     }
     const double setup_cost = parallel_setup_cost;
     const double tuple_cost = parallel_tuple_cost;
+    const int least_pages = min_parallel_table_scan_size;
     PlannedStmt* volatile statement = nullptr;
     ++open_scopes;
     PG_TRY();
@@ -25,6 +26,7 @@ PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamLi
         --open_scopes;
         parallel_setup_cost = setup_cost;
         parallel_tuple_cost = tuple_cost;
+        min_parallel_table_scan_size = least_pages;
     }
     PG_END_TRY();
     return statement;
@@ -36,6 +38,12 @@ void make_parallelism_free() {
     if (open_scopes > 0) {
         parallel_setup_cost = 0;
         parallel_tuple_cost = 0;
+    }
+}
+
+void split_any_scan() {
+    if (open_scopes > 0) {
+        min_parallel_table_scan_size = 0;
     }
 }
 

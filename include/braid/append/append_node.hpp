@@ -47,7 +47,9 @@ struct AppendNode {
     void shut_down();
     void explain(ExplainState* output);
 
-    [[nodiscard]] size_t shared_size() const { return sizeof(Board) + children.size() * sizeof(policy::Subplan); }
+    [[nodiscard]] size_t shared_size(const ParallelContext* /*context*/ = nullptr) const {
+        return sizeof(Board) + children.size() * sizeof(policy::Subplan);
+    }
     void create_shared(ParallelContext* context, void* memory);
     void reset_shared(void* memory);
     void attach_shared(void* memory) { board = static_cast<Board*>(memory); }

@@ -36,7 +36,7 @@ struct CopyScan {
     void shut_down();
     void end() const;
 
-    [[nodiscard]] size_t shared_size() const { return plan.ring_bytes; }
+    [[nodiscard]] size_t shared_size(const ParallelContext* /*context*/) const { return plan.ring_bytes; }
     void create_shared(ParallelContext* context, void* memory) const;
     void reset_shared(void* /*memory*/) { elog(ERROR, "the input of COPY cannot be read again"); }
     void attach_shared(void* memory) const { rows->use_ring(static_cast<ChunkRing*>(memory)); }

@@ -52,12 +52,17 @@ private:
                 state_of(node)->explain(output);
             };
         }
+        if constexpr (requires(State state) { state.explain(NIL, nullptr); }) {
+            methods.ExplainCustomScan = [](CustomScanState* node, List* ancestors, ExplainState* output) {
+                state_of(node)->explain(ancestors, output);
+            };
+        }
         if constexpr (requires(State state) { state.shut_down(); }) {
             methods.ShutdownCustomScan = [](CustomScanState* node) { state_of(node)->shut_down(); };
         }
-        if constexpr (requires(State state) { state.shared_size(); }) {
-            methods.EstimateDSMCustomScan = [](CustomScanState* node, ParallelContext* /*context*/) -> Size {
-                return state_of(node)->shared_size();
+        if constexpr (requires(State state) { state.shared_size(nullptr); }) {
+            methods.EstimateDSMCustomScan = [](CustomScanState* node, ParallelContext* context) -> Size {
+                return state_of(node)->shared_size(context);
             };
             methods.InitializeDSMCustomScan = [](CustomScanState* node, ParallelContext* context, void* memory) {
                 state_of(node)->create_shared(context, memory);

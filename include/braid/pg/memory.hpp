@@ -48,4 +48,8 @@ inline void reset_if_used(MemoryContext context) {
 // server's message. It also fails unless `headroom` more bytes are free. Not for use in parallel mode.
 dsm_segment* try_create_segment(size_t size, size_t headroom, const char** failure);
 
+// Whether `bytes` more shared memory would still leave much of it free. For use in parallel mode, where running out
+// is an error that cannot be taken back.
+bool shared_memory_is_plentiful(size_t bytes);
+
 }  // namespace braid::pg

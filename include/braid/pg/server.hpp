@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
@@ -60,6 +61,7 @@ extern "C" {
 #include "catalog/pg_opclass.h"
 #include "catalog/pg_partitioned_table.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_statistic.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "catalog/storage.h"
@@ -70,6 +72,7 @@ extern "C" {
 #include "commands/proclang.h"
 #include "commands/progress.h"
 #include "commands/trigger.h"
+#include "common/hashfn.h"
 #include "executor/execExpr.h"
 #include "executor/execParallel.h"
 #include "executor/execPartition.h"
@@ -84,12 +87,14 @@ extern "C" {
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planner.h"
 #include "optimizer/prep.h"
+#include "optimizer/tlist.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
@@ -101,6 +106,8 @@ extern "C" {
 #include "pgstat.h"
 #include "replication/origin.h"
 #include "rewrite/rewriteHandler.h"
+#include "storage/barrier.h"
+#include "storage/buffile.h"
 #include "storage/condition_variable.h"
 #include "storage/freespace.h"
 #include "storage/ipc.h"
@@ -124,6 +131,8 @@ extern "C" {
 #include "utils/regproc.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
+#include "utils/ruleutils.h"
+#include "utils/selfuncs.h"
 #include "utils/sharedtuplestore.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "braid/exchange/exchange_node.hpp"
+
+namespace braid::exchange {
+
+struct Meeting;
+
+// Runs a stock plan once for each bucket of the exchanges at its foot: one under an aggregate or a window, two under a
+// hash join. It alone claims buckets, so both sides of a join always get the same one.
+//
+// A participant first spreads its share of the inputs, and waits for the others who are doing so. It returns no row
+// before it has left that barrier, so a Gather's full queue can never hold anyone up there.
+struct BucketLoop {
+    CustomScanState scan;
+    std::array<ExchangeNode*, 2> inputs;
+    size_t input_count;
+    List* nodes_to_restart;
+    bool may_split_buckets;
+
+    Meeting* meeting;  // null until it is shared, or the first row is asked for
+    bool is_shared;
+    MemoryContext run_memory;
+    PieceStore* store;
+    int participant;
+    std::span<policy::BucketJob> jobs;
+    bool has_begun;
+    bool is_in_job;
+    ExchangeReport report;
+
+    void begin(EState* estate, int flags);
+    TupleTableSlot* next();
+    void rescan();
+    void shut_down();
+    void end();
+
+    [[nodiscard]] size_t shared_size(const ParallelContext* context) const;
+    void create_shared(ParallelContext* context, void* memory);
+    void reset_shared(void* memory);
+    void attach_shared(void* memory);
+
+    [[nodiscard]] PlanState* body() const { return outerPlanState(this); }
+    [[nodiscard]] std::span<ExchangeNode* const> exchanges() const { return std::span(inputs).first(input_count); }
+
+    void find_exchanges(PlanState* node);
+    void spread_inputs();
+    void schedule();
+    bool start_next_job();
+    void open_store();
+    void close_store();
+    void fill_report();
+};
+
+struct BucketsNode : BucketLoop {
+    static constexpr const char* kName = "BraidBuckets";
+    using Methods = pg::CustomNode<BucketsNode>;
+};
+
+struct HashJoinNode : BucketLoop {
+    static constexpr const char* kName = "BraidHashJoin";
+    using Methods = pg::CustomNode<HashJoinNode>;
+
+    void explain(ExplainState* output) const { explain_report(report, inputs[0]->buckets(), output); }
+};
+
+}  // namespace braid::exchange

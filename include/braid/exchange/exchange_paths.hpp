@@ -1,0 +1,57 @@
+#pragma once
+
+#include "braid/pg/server.hpp"
+
+// The parts from which paths with an exchange are built. Between an exchange and its loop, a path's rows and costs are
+// those of one bucket, on top of the cost of filling all buckets.
+namespace braid::exchange {
+
+struct Keys {
+    List* values = NIL;
+    List* hash_functions = NIL;
+    List* collations = NIL;
+    bool null_matches_nothing = false;
+
+    void add(Node* value, Oid hash_function, Oid collation);
+    // Adds the value if its equality has a hash function.
+    void add_if_hashable(Node* value, const SortGroupClause* clause);
+    static Keys of_clauses(const List* clauses, List* target_list);
+};
+
+// How the rows of some partial paths will be divided.
+struct Division {
+    uint32 buckets;
+    double filled_buckets;
+    double busiest_share;  // of the rows, for the participant that gets most
+
+    static Division of(PlannerInfo* root, const Path* input, const Keys& keys, double more_bytes = 0);
+    [[nodiscard]] double passes() const { return filled_buckets * busiest_share; }
+};
+
+// The cheapest partial path, if any.
+Path* partial_input(const RelOptInfo* rel);
+double total_rows(const Path* partial);
+double total_bytes(const Path* partial);
+
+// Whether the server's planner may drop the expressions from one process into another.
+bool is_fit_for_workers(PlannerInfo* root, const void* expressions);
+
+Path* make_exchange_path(Path* input, const Keys& keys, const Division& division);
+// `filling_cost` is that of the exchanges at the foot of `body`.
+Path* make_loop_path(RelOptInfo* rel, Path* body, Cost filling_cost, const Division& division);
+Path* make_gather_path(PlannerInfo* root, RelOptInfo* rel, Path* partial, double rows);
+// Offers a partial path for an upper relation, alone and under a Gather.
+void offer(PlannerInfo* root, RelOptInfo* rel, Path* partial, double rows);
+
+void add_grouping_paths(PlannerInfo* root, RelOptInfo* input, RelOptInfo* output, const GroupPathExtraData* extra);
+void add_distinct_paths(PlannerInfo* root, RelOptInfo* input, RelOptInfo* output);
+void add_window_paths(PlannerInfo* root, RelOptInfo* input, RelOptInfo* output);
+void add_join_paths(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner, JoinType type,
+                    JoinPathExtraData* extra);
+
+// The values of a DISTINCT aggregate that was computed in parts are already distinct when they are combined.
+void finish_distinct_aggregates(PlannedStmt* statement);
+
+void install_exchange();
+
+}  // namespace braid::exchange

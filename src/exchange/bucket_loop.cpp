@@ -1,0 +1,274 @@
+#include "braid/exchange/bucket_loop.hpp"
+
+#include "braid/pg/nodes.hpp"
+
+namespace braid::exchange {
+
+// What the participants share. Arrays follow it.
+struct Meeting {
+    struct Participant {
+        uint64 buffer_bytes;
+        uint64 rows_read;
+    };
+
+    int seats;
+    uint32 buckets;
+    size_t inputs;
+    dsm_handle segment;
+    SharedFileSet files;
+    Barrier spreading;
+    pg_atomic_uint32 seats_taken;
+    pg_atomic_uint32 jobs_taken;
+
+    static size_t size_for(int seats, uint32 buckets, size_t inputs) {
+        return sizeof(Meeting) +
+               seats * (sizeof(StoreTotals) + sizeof(Participant) + inputs * buckets * sizeof(BucketShare));
+    }
+
+    void start_afresh() {
+        std::memset(static_cast<void*>(this + 1), 0, size_for(seats, buckets, inputs) - sizeof(Meeting));
+        BarrierInit(&spreading, 0);
+        pg_atomic_init_u32(&seats_taken, 0);
+        pg_atomic_init_u32(&jobs_taken, 0);
+    }
+
+    StoreTotals* totals() { return reinterpret_cast<StoreTotals*>(this + 1); }
+    Participant* participants() { return reinterpret_cast<Participant*>(totals() + seats); }
+    ShareTable table(size_t input) {
+        return {reinterpret_cast<BucketShare*>(participants() + seats) + input * seats * buckets, buckets, seats};
+    }
+
+    BucketShare sum(size_t input, uint32 bucket) {
+        BucketShare total{};
+        for (int participant = 0; participant < seats; ++participant) {
+            total.rows += table(input).at(participant, bucket).rows;
+            total.bytes += table(input).at(participant, bucket).bytes;
+        }
+        return total;
+    }
+};
+
+static_assert(std::is_trivially_copyable_v<Meeting> && sizeof(Meeting) % alignof(uint64) == 0);
+
+namespace {
+
+constexpr int kSpreadingPhase = 0;
+
+Meeting* create_meeting(void* memory, int seats, const BucketLoop* loop) {
+    auto* meeting = new (memory) Meeting{};
+    meeting->seats = seats;
+    meeting->buckets = loop->inputs[0]->buckets();
+    meeting->inputs = loop->input_count;
+    meeting->start_afresh();
+    return meeting;
+}
+
+// Each row of the outer side is then joined, or found to have no match, by looking at the inner side alone.
+bool treats_outer_rows_apart(const Plan* plan) {
+    if (!IsA(plan, HashJoin)) {
+        return false;
+    }
+    const JoinType type = reinterpret_cast<const Join*>(plan)->jointype;
+    return type == JOIN_INNER || type == JOIN_LEFT || type == JOIN_SEMI || type == JOIN_ANTI;
+}
+
+}  // namespace
+
+void BucketLoop::begin(EState* estate, int flags) {
+    outerPlanState(this) = ExecInitNode(outerPlan(scan.ss.ps.plan), estate, flags & ~EXEC_FLAG_REWIND);
+    scan.ss.ps.resultops = ExecGetResultSlotOps(body(), &scan.ss.ps.resultopsfixed);
+    find_exchanges(body());
+    may_split_buckets = treats_outer_rows_apart(body()->plan);
+    run_memory = AllocSetContextCreate(CurrentMemoryContext, "braid exchange", ALLOCSET_DEFAULT_SIZES);
+}
+
+void BucketLoop::find_exchanges(PlanState* node) {
+    if (node != body()) {
+        nodes_to_restart = lappend(nodes_to_restart, node);
+    }
+    if (ExchangeNode::Methods::is(node->plan)) {
+        inputs[input_count] = ExchangeNode::Methods::state_of(node);
+        inputs[input_count++]->report = IsA(body(), HashJoinState) ? nullptr : &report;
+        return;
+    }
+    find_exchanges(outerPlanState(node));
+    if (innerPlanState(node) != nullptr) {
+        find_exchanges(innerPlanState(node));
+    }
+}
+
+size_t BucketLoop::shared_size(const ParallelContext* context) const {
+    return Meeting::size_for(context->nworkers + 1, inputs[0]->buckets(), input_count);
+}
+
+// With no segment there are no workers either, and the node runs as if outside a parallel plan.
+void BucketLoop::create_shared(ParallelContext* context, void* memory) {
+    close_store();
+    is_shared = context->seg != nullptr;
+    meeting = is_shared ? create_meeting(memory, context->nworkers + 1, this) : nullptr;
+    if (is_shared) {
+        meeting->segment = dsm_segment_handle(context->seg);
+        SharedFileSetInit(&meeting->files, context->seg);
+    }
+}
+
+void BucketLoop::reset_shared(void* /*memory*/) {
+    if (is_shared) {
+        close_store();
+        open_store();
+        store->free_memory();
+        close_store();
+        SharedFileSetDeleteAll(&meeting->files);
+        meeting->start_afresh();
+    }
+}
+
+void BucketLoop::attach_shared(void* memory) {
+    is_shared = true;
+    meeting = static_cast<Meeting*>(memory);
+    SharedFileSetAttach(&meeting->files, dsm_find_mapping(meeting->segment));
+}
+
+void BucketLoop::open_store() {
+    pg::in_context(run_memory, [&] {
+        if (!is_shared) {
+            meeting = create_meeting(palloc(Meeting::size_for(1, inputs[0]->buckets(), input_count)), 1, this);
+        }
+        store = pg::make<PieceStore>(is_shared ? &meeting->files : nullptr, scan.ss.ps.state->es_query_dsa,
+                                     std::span(meeting->totals(), meeting->seats));
+    });
+    for (size_t input = 0; input < input_count; ++input) {
+        inputs[input]->store = store;
+        inputs[input]->table = meeting->table(input);
+    }
+}
+
+void BucketLoop::close_store() {
+    if (store != nullptr) {
+        std::exchange(store, nullptr)->close_files();
+    }
+    for (ExchangeNode* exchange : exchanges()) {
+        exchange->rescan();
+    }
+    MemoryContextReset(run_memory);
+    meeting = is_shared ? meeting : nullptr;
+    has_begun = is_in_job = false;
+}
+
+// One who comes after the others have passed the barrier must not touch the inputs, which have been read to their end.
+void BucketLoop::spread_inputs() {
+    participant = static_cast<int>(pg_atomic_fetch_add_u32(&meeting->seats_taken, 1));
+    if (participant >= meeting->seats) {
+        elog(ERROR, "%s was started twice by one process", scan.methods->CustomName);
+    }
+    if (BarrierAttach(&meeting->spreading) == kSpreadingPhase) {
+        store->begin_writing(participant, get_hash_memory_limit());
+        uint64& buffers = meeting->participants()[participant].buffer_bytes;
+        for (ExchangeNode* exchange : exchanges()) {
+            buffers = std::max<uint64>(buffers, exchange->spread(participant));
+        }
+        store->end_writing();
+        BarrierArriveAndWait(&meeting->spreading, PG_WAIT_EXTENSION);
+    }
+    BarrierDetach(&meeting->spreading);
+}
+
+void BucketLoop::schedule() {
+    pg::in_context(run_memory, [&] {
+        const std::span<policy::BucketSize> sizes = pg::make_array<policy::BucketSize>(meeting->buckets);
+        for (uint32 bucket = 0; bucket < meeting->buckets; ++bucket) {
+            for (size_t input = 0; input < input_count; ++input) {
+                uint64& bytes = input == 0 && may_split_buckets ? sizes[bucket].divisible : sizes[bucket].whole;
+                bytes += meeting->sum(input, bucket).bytes;
+            }
+        }
+        jobs = policy::schedule_buckets(
+            sizes, meeting->seats, pg::make_array<policy::BucketJob>(policy::most_jobs(sizes.size(), meeting->seats)));
+    });
+    report.split_buckets = std::ranges::count(jobs, 1U, &policy::BucketJob::part);
+}
+
+bool BucketLoop::start_next_job() {
+    const uint32 number = pg_atomic_fetch_add_u32(&meeting->jobs_taken, 1);
+    if (number >= jobs.size()) {
+        return false;
+    }
+    for (size_t input = 0; input < input_count; ++input) {
+        const policy::BucketJob job = input == 0 ? jobs[number] : policy::BucketJob{jobs[number].bucket, 0, 1, 0};
+        inputs[input]->open(job);
+        meeting->participants()[participant].rows_read += meeting->sum(input, job.bucket).rows / job.parts;
+    }
+    // A node keeps its hash table or sorted rows over a rescan unless a parameter below it has changed. This one is
+    // past the statement's own, so it reaches nothing else.
+    const int new_bucket = list_length(scan.ss.ps.state->es_plannedstmt->paramExecTypes);
+    for (PlanState* node : pg::each<PlanState*>(nodes_to_restart)) {
+        node->chgParam = bms_add_member(node->chgParam, new_bucket);
+    }
+    ExecReScan(body());
+    return true;
+}
+
+TupleTableSlot* BucketLoop::next() {
+    if (!has_begun) {
+        open_store();
+        spread_inputs();
+        schedule();
+        has_begun = true;
+    }
+    while (is_in_job || (is_in_job = start_next_job())) {
+        TupleTableSlot* row = ExecProcNode(body());
+        if (!TupIsNull(row)) {
+            return row;
+        }
+        is_in_job = false;
+    }
+    return nullptr;
+}
+
+// The sources run before the plan above them does, so they cannot wait for the rescan to come down through it.
+void BucketLoop::rescan() {
+    close_store();
+    Bitmapset* changed = scan.ss.ps.chgParam;
+    for (ExchangeNode* exchange : exchanges()) {
+        if (changed != nullptr) {
+            UpdateChangedParamSet(exchange->source(), changed);
+        }
+        if (exchange->source()->chgParam == nullptr) {
+            ExecReScan(exchange->source());
+        }
+    }
+}
+
+void BucketLoop::fill_report() {
+    report = {UINT64_MAX, 0, UINT64_MAX, 0, 0, 0, report.split_buckets};
+    for (uint32 bucket = 0; bucket < meeting->buckets; ++bucket) {
+        const uint64 rows = meeting->sum(0, bucket).rows + (input_count > 1 ? meeting->sum(1, bucket).rows : 0);
+        report.least_bucket_rows = std::min(report.least_bucket_rows, rows);
+        report.most_bucket_rows = std::max(report.most_bucket_rows, rows);
+    }
+    for (uint32 seat = 0; seat < std::max(pg_atomic_read_u32(&meeting->seats_taken), 1U); ++seat) {
+        report.least_participant_rows =
+            std::min(report.least_participant_rows, meeting->participants()[seat].rows_read);
+        report.most_participant_rows = std::max(report.most_participant_rows, meeting->participants()[seat].rows_read);
+        report.peak_memory_bytes += meeting->participants()[seat].buffer_bytes + meeting->totals()[seat].memory_bytes;
+        report.spilled_bytes += meeting->totals()[seat].file_bytes;
+    }
+}
+
+// The shared memory is about to go. Without any, this also runs between the fetches of a cursor.
+void BucketLoop::shut_down() {
+    if (meeting != nullptr) {
+        fill_report();
+    }
+    if (is_shared) {
+        is_shared = false;
+        close_store();
+    }
+}
+
+void BucketLoop::end() {
+    close_store();
+    ExecEndNode(body());
+}
+
+}  // namespace braid::exchange

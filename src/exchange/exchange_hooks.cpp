@@ -1,0 +1,72 @@
+#include "braid/exchange/bucket_loop.hpp"
+#include "braid/exchange/exchange_paths.hpp"
+#include "braid/pg/planning.hpp"
+#include "braid/settings.hpp"
+
+namespace braid::exchange {
+namespace {
+
+planner_hook_type previous_planner = nullptr;
+create_upper_paths_hook_type previous_upper_hook = nullptr;
+set_join_pathlist_hook_type previous_join_hook = nullptr;
+
+void free_parallelism_if_forced() {
+    if (settings::force) {
+        pg::make_parallelism_free();
+    }
+}
+
+void add_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* input, RelOptInfo* output, void* extra) {
+    if (previous_upper_hook != nullptr) {
+        previous_upper_hook(root, stage, input, output, extra);
+    }
+    if (!settings::enable_exchange || input == nullptr || input->partial_pathlist == NIL || IS_OTHER_REL(output)) {
+        return;
+    }
+    if (stage == UPPERREL_GROUP_AGG) {
+        free_parallelism_if_forced();
+        add_grouping_paths(root, input, output, static_cast<GroupPathExtraData*>(extra));
+    } else if (stage == UPPERREL_WINDOW) {
+        free_parallelism_if_forced();
+        add_window_paths(root, input, output);
+    } else if (stage == UPPERREL_DISTINCT) {
+        free_parallelism_if_forced();
+        add_distinct_paths(root, input, output);
+    }
+}
+
+void add_paths_for_join(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner, JoinType type,
+                        JoinPathExtraData* extra) {
+    if (previous_join_hook != nullptr) {
+        previous_join_hook(root, join, outer, inner, type, extra);
+    }
+    if (settings::enable_exchange) {
+        free_parallelism_if_forced();
+        add_join_paths(root, join, outer, inner, type, extra);
+    }
+}
+
+PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamListInfo parameters) {
+    if (settings::force && settings::enable_exchange && query->resultRelation == 0) {
+        pg::split_any_scan();
+    }
+    PlannedStmt* statement =
+        (previous_planner != nullptr ? previous_planner : standard_planner)(query, text, options, parameters);
+    if (statement->parallelModeNeeded) {
+        finish_distinct_aggregates(statement);
+    }
+    return statement;
+}
+
+}  // namespace
+
+void install_exchange() {
+    ExchangeNode::Methods::register_methods();
+    BucketsNode::Methods::register_methods();
+    HashJoinNode::Methods::register_methods();
+    previous_planner = std::exchange(planner_hook, plan_statement);
+    previous_upper_hook = std::exchange(create_upper_paths_hook, add_upper_paths);
+    previous_join_hook = std::exchange(set_join_pathlist_hook, add_paths_for_join);
+}
+
+}  // namespace braid::exchange

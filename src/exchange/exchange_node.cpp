@@ -1,0 +1,166 @@
+#include "braid/exchange/exchange_node.hpp"
+
+#include "braid/pg/nodes.hpp"
+
+namespace braid::exchange {
+namespace {
+
+constexpr uint32 kPieceBytes = 16 * 1024;
+constexpr size_t kLeastBufferBytes = 128 * 1024;
+constexpr size_t kMostBufferBytes = 32 * 1024 * 1024;
+
+// Collects one participant's rows by bucket, and stores them a piece at a time.
+class Spreader {
+public:
+    Spreader(PieceStore* store, ShareTable table, int participant)
+        : store_(store),
+          table_(table),
+          participant_(participant),
+          block_(static_cast<char*>(palloc(buffer_bytes())), buffer_bytes()),
+          buffers_(block_, pg::make_array<buffer::Pending>(table.buckets)),
+          former_(MaxAllocSize) {}
+
+    void add(uint32 bucket, TupleTableSlot* row, MemoryContext scratch) {
+        former_.measure(row, scratch);
+        const auto size = static_cast<uint32>(former_.size());
+        if (size > kPieceBytes) {
+            auto* alone =
+                new (MemoryContextAlloc(scratch, sizeof(buffer::Segment) + size)) buffer::Segment{0, size, size};
+            former_.store(alone->rows(), {});
+            store(bucket, {alone, alone, size, size, 1});
+            return;
+        }
+        char* memory = nullptr;
+        while ((memory = buffers_.append(bucket, size, size)) == nullptr) {
+            store_all();
+        }
+        former_.store(memory, {});
+        if (buffers_[bucket].bytes >= kPieceBytes) {
+            store(bucket, buffers_[bucket]);
+            buffers_[bucket].clear();
+        }
+    }
+
+    // Returns the bytes of buffer that it used.
+    size_t finish() {
+        store_all();
+        pfree(block_.data());
+        return buffers_.peak_bytes();
+    }
+
+private:
+    void store(uint32 bucket, const buffer::Pending& rows) {
+        BucketShare& share = table_.at(participant_, bucket);
+        share = {store_->write(rows, share.last_piece), share.rows + rows.rows, share.bytes + rows.bytes};
+    }
+
+    void store_all() {
+        for (uint32 bucket = 0; bucket < table_.buckets; ++bucket) {
+            if (buffers_[bucket].rows > 0) {
+                store(bucket, buffers_[bucket]);
+            }
+        }
+        buffers_.reset();
+    }
+
+    PieceStore* store_;
+    ShareTable table_;
+    int participant_;
+    std::span<char> block_;
+    buffer::DestinationBuffers buffers_;
+    buffer::RowFormer former_;
+};
+
+}  // namespace
+
+size_t buffer_bytes() { return std::clamp(static_cast<size_t>(work_mem) * 1024, kLeastBufferBytes, kMostBufferBytes); }
+
+void ExchangeNode::begin(EState* estate, int flags) {
+    const auto* plan = castNode(CustomScan, scan.ss.ps.plan);
+    outerPlanState(this) = ExecInitNode(outerPlan(plan), estate, flags);
+    row = ExecInitExtraTupleSlot(estate, ExecGetResultType(source()), &TTSOpsHeapTuple);
+    scan.ss.ps.resultops = &TTSOpsHeapTuple;
+    scan.ss.ps.scanopsfixed = false;  // the keys are read from the source's slots
+    initStringInfo(&scratch);
+
+    null_matches_nothing = boolVal(list_nth(fields(), kNullMatchesNothing));
+    keys = pg::make_array<Key>(list_length(plan->custom_exprs));
+    for (int i = 0; i < list_length(plan->custom_exprs); ++i) {
+        keys[i].value = ExecInitExpr(static_cast<Expr*>(list_nth(plan->custom_exprs, i)), &scan.ss.ps);
+        keys[i].collation = list_nth_oid(static_cast<List*>(list_nth(fields(), kCollations)), i);
+        fmgr_info(list_nth_oid(static_cast<List*>(list_nth(fields(), kHashFunctions)), i), &keys[i].hash);
+    }
+}
+
+uint32 ExchangeNode::bucket_for(TupleTableSlot* input) {
+    ExprContext* context = scan.ss.ps.ps_ExprContext;
+    context->ecxt_scantuple = input;
+    uint32 hash = 0;
+    for (Key& key : keys) {
+        bool is_null = false;
+        const Datum value = ExecEvalExpr(key.value, context, &is_null);
+        if (is_null && null_matches_nothing) {
+            return next_for_null++ % table.buckets;
+        }
+        hash = hash_combine(hash, is_null ? 0 : DatumGetUInt32(FunctionCall1Coll(&key.hash, key.collation, value)));
+    }
+    return policy::bucket_of(hash, table.buckets);
+}
+
+size_t ExchangeNode::spread(int participant) {
+    MemoryContext per_row = scan.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
+    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "braid spreader", ALLOCSET_SMALL_SIZES);
+    auto* spreader = pg::in_context(memory, [&] { return pg::make<Spreader>(store, table, participant); });
+    for (TupleTableSlot* input = ExecProcNode(source()); !TupIsNull(input); input = ExecProcNode(source())) {
+        spreader->add(pg::in_context(per_row, [&] { return bucket_for(input); }), input, per_row);
+        pg::reset_if_used(per_row);
+    }
+    const size_t used = spreader->finish();
+    MemoryContextDelete(memory);
+    return used;
+}
+
+void ExchangeNode::open(const policy::BucketJob& next_job) {
+    job = next_job;
+    rescan();
+}
+
+// Only goes back to the start of the bucket. The BucketLoop rescans the source.
+void ExchangeNode::rescan() {
+    ExecClearTuple(row);
+    writer = -1;
+    pieces_seen = 0;
+    next_piece = {};
+    unread = {};
+}
+
+bool ExchangeNode::load_next_piece() {
+    for (;;) {
+        CHECK_FOR_INTERRUPTS();
+        while (next_piece.bytes == 0) {
+            if (writer + 1 == table.participants) {
+                return false;
+            }
+            next_piece = table.at(++writer, job.bucket).last_piece;
+        }
+        if (pieces_seen++ % job.parts == job.part) {
+            PieceStore::Piece* piece = store->read(writer, next_piece, &scratch);
+            next_piece = piece->previous;
+            unread = {piece->rows.rows(), piece->rows.used};
+            return true;
+        }
+        next_piece = store->place_before(writer, next_piece);
+    }
+}
+
+TupleTableSlot* ExchangeNode::next() {
+    if (unread.empty() && !load_next_piece()) {
+        return ExecClearTuple(row);
+    }
+    tuple.t_data = reinterpret_cast<HeapTupleHeader>(unread.data());
+    tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
+    unread = unread.subspan(MAXALIGN(tuple.t_len));
+    return ExecStoreHeapTuple(&tuple, row, false);
+}
+
+}  // namespace braid::exchange
