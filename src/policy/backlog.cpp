@@ -31,8 +31,8 @@ void Backlog::append_chunk(Lane& lane) {
     lane.last = id;
 }
 
-bool Backlog::add(LaneId id, std::span<const StoredRow> rows) {
-    Lane& lane = lanes()[id];
+bool Backlog::add(LaneId lane_id, std::span<const StoredRow> rows) {
+    Lane& lane = lanes()[lane_id];
     if (chunks_for(lane.rows + rows.size()) - chunks_for(lane.rows) > free_chunks_) {
         return false;
     }
@@ -49,8 +49,8 @@ bool Backlog::add(LaneId id, std::span<const StoredRow> rows) {
     return true;
 }
 
-Backlog::Job Backlog::take(LaneId id, std::span<StoredRow> out) {
-    Lane& lane = lanes()[id];
+Backlog::Job Backlog::take(LaneId lane_id, std::span<StoredRow> out) {
+    Lane& lane = lanes()[lane_id];
     size_t taken = 0;
     while (lane.rows > 0 && taken + kChunkRows <= out.size()) {
         Chunk& chunk = chunks()[lane.first];

@@ -1,5 +1,6 @@
 #include "bench/reads.hpp"
 
+#include <cstdlib>
 #include <stdexcept>
 
 #include "bench/database.hpp"
@@ -56,6 +57,30 @@ std::vector<support::Row> sorted_rows(Connection& session, const std::string& qu
     return rows;
 }
 
+// The 22 queries of TPC-H at scale 1, from the files that scripts/tpch.sh has made.
+std::vector<ReadCase> tpch_cases(const std::filesystem::path& folder) {
+    std::string setup = support::read_file(folder / "schema.sql");
+    for (const char* table : {"region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem"}) {
+        setup += std::string("COPY ") + table + " FROM '" + (folder / table).string() + ".csv' (FORMAT csv, HEADER);";
+    }
+    setup +=
+        "ALTER TABLE supplier ADD PRIMARY KEY (s_suppkey); ALTER TABLE customer ADD PRIMARY KEY (c_custkey);"
+        "ALTER TABLE part ADD PRIMARY KEY (p_partkey); ALTER TABLE partsupp ADD PRIMARY KEY (ps_partkey, ps_suppkey);"
+        "ALTER TABLE orders ADD PRIMARY KEY (o_orderkey); ALTER TABLE lineitem ADD PRIMARY KEY (l_orderkey, "
+        "l_linenumber);"
+        "CREATE INDEX ON lineitem (l_partkey, l_suppkey); CREATE INDEX ON orders (o_custkey)";
+    std::vector<ReadCase> cases;
+    for (int number = 1; number <= 22; ++number) {
+        const std::string name = "tpch" + std::to_string(number);
+        cases.push_back({.name = name,
+                         .target = 0.95,
+                         .setup = setup,
+                         .query = support::read_file(folder / (name + ".sql")),
+                         .node = ""});
+    }
+    return cases;
+}
+
 void require_parallel_node(Connection& session, const ReadCase& workload) {
     const std::string plan = session.text("EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) " + workload.query);
     if (plan.find(workload.node) == std::string::npos || plan.find("\"Workers Launched\": 0") != std::string::npos) {
@@ -66,7 +91,9 @@ void require_parallel_node(Connection& session, const ReadCase& workload) {
 }  // namespace
 
 std::vector<ReadCase> read_cases(std::int64_t rows) {
-    const std::string even = even_table(3 * rows, 32);
+    if (const char* folder = std::getenv("BRAID_TPCH")) return tpch_cases(folder);
+    const std::string even = even_table(3 * rows, 32) + "CREATE TABLE other AS SELECT g::bigint AS id, g % 100 AS w" +
+                             " FROM generate_series(1, " + std::to_string(2 * rows) + ") g;";
     const std::string one_worker = "SET max_parallel_workers_per_gather = 1;";
     // The last digits of a sum of floats depend on the order of its terms.
     const std::string plain = "SELECT count(*), sum(v)::real FROM t";
@@ -75,7 +102,7 @@ std::vector<ReadCase> read_cases(std::int64_t rows) {
         {.name = "uneven",
          .target = 1.7,
          .setup = even,
-         .settings = one_worker,
+         .settings = one_worker + "SET braid.enable_exchange = off",
          .query = indivisible(0, 10) + " UNION ALL " + indivisible(10, 10) + " UNION ALL " + indivisible(20, 5) +
                   " UNION ALL " + indivisible(25, 5)},
         // On default costs the planner expects a match in every partition, and plans no Gather.
@@ -84,6 +111,47 @@ std::vector<ReadCase> read_cases(std::int64_t rows) {
          .setup = even,
          .settings = "SET parallel_setup_cost = 0",
          .query = "SELECT * FROM t WHERE id = 1 LIMIT 1"},
+        {.name = "distinct",
+         .target = 2.5,
+         .setup = even,
+         .query = "SELECT p, count(DISTINCT u) FROM t GROUP BY p",
+         .rival = "SELECT p, count(*) FROM (SELECT p, u FROM t GROUP BY p, u) pairs GROUP BY p",
+         .node = "BraidExchange"},
+        {.name = "distinct_text",
+         .target = 2.5,
+         .setup = even,
+         .query = "SELECT count(DISTINCT note) FROM t",
+         .rival = "SELECT count(*) FROM (SELECT note FROM t GROUP BY note) notes",
+         .node = "BraidExchange"},
+        {.name = "groups",
+         .target = 2.5,
+         .setup = even,
+         .query =
+             "SELECT count(*), sum(s)::real, max(n) FROM (SELECT u, sum(v) s, count(*) n FROM t GROUP BY u) groups",
+         .node = "BraidExchange"},
+        {.name = "window",
+         .target = 2.5,
+         .setup = even,
+         .query = "SELECT count(*), sum(id) FROM (SELECT id, row_number() OVER (PARTITION BY u ORDER BY ts DESC) n"
+                  " FROM t) numbered WHERE n = 1",
+         .node = "BraidExchange"},
+        {.name = "median",
+         .target = 2.0,
+         .setup = even,
+         .query = "SELECT u % 10000, percentile_cont(0.5) WITHIN GROUP (ORDER BY v) FROM t GROUP BY 1",
+         .node = "BraidExchange"},
+        {.name = "join",
+         .target = 1.3,
+         .setup = even,
+         .query = "SELECT count(*), sum(w) FROM t JOIN other USING (id)",
+         .node = "BraidHashJoin"},
+        // The planner has no statistics on the expression, so it does not see the skew coming.
+        {.name = "skewed",
+         .target = 0.95,
+         .setup = even,
+         .query = "SELECT count(*), sum(m)::real FROM (SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY v) m FROM t"
+                  " GROUP BY CASE WHEN id % 20 = 0 THEN u END) groups",
+         .node = "BraidExchange"},
         {.name = "plain1000", .target = 0.97, .setup = even_table(3 * rows, 1000), .query = plain},
         {.name = "mixed",
          .target = 0.95,
@@ -118,9 +186,12 @@ ReadResult ReadRunner::measure(const ReadCase& workload) {
     if (times_rival && sorted_rows(stock, workload.rival) != expected) {
         throw std::runtime_error("the rival's rows differ from stock's");
     }
-    require_parallel_node(braid, workload);
-
     ReadResult result{workload, {}, {}, {}};
+    if (!workload.node.empty()) {
+        require_parallel_node(braid, workload);
+    } else if (braid.text("EXPLAIN (FORMAT JSON) " + workload.query).find("Braid") == std::string::npos) {
+        return result;  // The plan is stock's.
+    }
     for (std::int64_t round = 0; round < options_.pairs; ++round) {
         result.stock.push_back(seconds_of([&] { stock.exec(workload.query); }));
         result.braid.push_back(seconds_of([&] { braid.exec(workload.query); }));

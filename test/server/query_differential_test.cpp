@@ -17,6 +17,8 @@ struct Feature {
 };
 
 const Feature append{"braid.enable_append", "BraidAppend"};
+const Feature exchange{"braid.enable_exchange", "BraidBuckets"};
+const Feature hash_join{"braid.enable_exchange", "BraidHashJoin"};
 
 // In a query, each $k becomes a random partition key, $id an id and $n a small count. The rows may come in any order.
 struct Shape {
@@ -27,8 +29,50 @@ struct Shape {
 
 const std::string partitionwise = "SET enable_partitionwise_join = on; SET enable_partitionwise_aggregate = on;";
 const std::string loops_only = "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off;";
+const std::string tiny_memory = "SET work_mem = '64kB';";
+const std::string no_hashing = "SET enable_hashagg = off;";
 
 const std::vector<Shape> shapes{
+    {exchange, "SELECT v, k, count(*), sum(id), max(note) FROM a GROUP BY v, k HAVING sum(id) > $id"},
+    {exchange, "SELECT id % 500, min(note) FROM a WHERE k <> $k GROUP BY 1", tiny_memory + no_hashing},
+    {exchange, "SELECT repeat(note, 1 + 700 * (id % 300 = 0)::int), count(*) FROM a GROUP BY 1", tiny_memory},
+    {exchange, "SELECT count(*) FROM (SELECT FROM a GROUP BY round(v::numeric, id % 3), note < '8') groups"},
+    {exchange,
+     "SELECT count(*) FROM (SELECT DISTINCT (CASE WHEN id % 2 = 0 THEN -0.0 ELSE 0 END * v)::float8 FROM a) d"},
+    {exchange, "SELECT DISTINCT v, left(note, 1) FROM a", tiny_memory},
+    {exchange, "SELECT DISTINCT ON (v) v, id FROM a ORDER BY v, note DESC, id"},
+    {exchange,
+     "SELECT v, count(DISTINCT k), count(DISTINCT left(note, 2)), array_agg(id ORDER BY note) FROM a GROUP BY v"},
+    {exchange,
+     "SELECT v, percentile_cont(0.5) WITHIN GROUP (ORDER BY id), mode() WITHIN GROUP (ORDER BY k) FROM a GROUP BY v"},
+    {exchange,
+     "SELECT count(DISTINCT v), sum(DISTINCT v) + 1, avg(DISTINCT v), count(*), max(note) FROM a WHERE id > $n"},
+    {exchange, "SELECT count(DISTINCT left(note, 2)) FROM a", tiny_memory},
+    {exchange, "SELECT count(DISTINCT v) FILTER (WHERE k <> $k) FROM a HAVING count(*) > 0"},
+    {exchange, "SELECT id < $id, count(DISTINCT v), sum(id) FROM a GROUP BY 1 HAVING count(DISTINCT v) > 1 ORDER BY 2"},
+    {exchange, "SELECT id, row_number() OVER w, sum(id) OVER w FROM a WINDOW w AS (PARTITION BY v ORDER BY note, id)"},
+    {exchange,
+     "SELECT id, rank() OVER (PARTITION BY k, v ORDER BY id), lag(id) OVER (PARTITION BY v ORDER BY -id) FROM a",
+     tiny_memory},
+    {exchange,
+     "SELECT * FROM (SELECT id, row_number() OVER (PARTITION BY v ORDER BY id) n FROM a) r WHERE n <= 1 + $n"},
+    {exchange, "SELECT v, count(*), rank() OVER (PARTITION BY v ORDER BY k) FROM a GROUP BY v, k"},
+    {exchange, "SELECT count(*) FROM (SELECT DISTINCT id FROM a LIMIT 1 + $n) few"},
+    {exchange,
+     "SELECT v, sum(id) FROM a WHERE id > (SELECT min(id) + $n FROM b) GROUP BY v UNION ALL "
+     "SELECT v, count(*) FROM b GROUP BY v"},
+    {exchange, "SELECT * FROM (VALUES (1), (2), (3)) v (n) LEFT JOIN (SELECT v, sum(id) FROM a GROUP BY v) s ON true",
+     loops_only + tiny_memory},
+    {hash_join, "SELECT a.id, b.note FROM a JOIN b ON a.id::bigint = b.id AND a.v < b.v + $n"},
+    {hash_join, "SELECT a.id, b.id FROM a LEFT JOIN b ON a.v = b.v AND a.id / 50 = b.id / 50 AND b.k <> $k",
+     tiny_memory},
+    {hash_join, "SELECT a.id, b.id, coalesce(b.note, 'none') FROM a FULL JOIN b ON nullif(a.id, $id) = b.id + $n"},
+    {hash_join,
+     "SELECT a.id, s.one FROM (SELECT id, 1 AS one FROM b) s RIGHT JOIN a USING (id) WHERE s.id IS NULL OR v > $n"},
+    {hash_join, "SELECT id FROM a WHERE EXISTS (SELECT FROM b WHERE b.v = a.v AND b.id > a.id + $id / 2)"},
+    {hash_join, "SELECT id FROM a WHERE NOT EXISTS (SELECT FROM b WHERE b.note = a.note AND b.v > $n)", tiny_memory},
+    {hash_join, "SELECT a.id, b.id FROM a LEFT JOIN b ON b.id = CASE WHEN a.id % 20 = 0 THEN a.id ELSE 7 END"},
+    {hash_join, "SELECT a.v, count(*) FROM a JOIN b USING (id) JOIN parent p ON p.id = b.id + 1 GROUP BY 1"},
     {append, "SELECT * FROM a WHERE id < $id OR note LIKE '%$n'"},
     {append, "SELECT v, count(*), sum(id), min(note) FROM a WHERE k <> $k GROUP BY v"},
     {append, "SELECT tableoid::regclass, parent FROM parent WHERE v <> $n"},

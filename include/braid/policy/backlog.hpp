@@ -35,9 +35,9 @@ public:
     static Backlog* create(void* memory, LaneId lanes, size_t pool_bytes);
 
     // Adds all of the rows, or none and returns false.
-    bool add(LaneId lane, std::span<const StoredRow> rows);
+    bool add(LaneId lane_id, std::span<const StoredRow> rows);
     // Moves the oldest rows of a lane into `out`, which has room for at least kChunkRows.
-    Job take(LaneId lane, std::span<StoredRow> out);
+    Job take(LaneId lane_id, std::span<StoredRow> out);
 
     [[nodiscard]] size_t rows_of(LaneId lane) { return lanes()[lane].rows; }
     [[nodiscard]] bool nearly_full() const { return free_chunks_ * 4 < chunk_count_; }
