@@ -55,6 +55,7 @@ RowOutcome insert_unless_conflicting(OpenLeaf* leaf, TupleTableSlot* row, TupleT
         const uint32 token = SpeculativeInsertionLockAcquire(transaction);
         pg::insert_speculatively(leaf->table(), carrier, estate->es_output_cid, token);
         row->tts_tid = carrier->tts_tid;
+        row->tts_tableOid = carrier->tts_tableOid;
         withdrawn = false;
         const List* to_recheck = pg::insert_index_entries(&leaf->info, row, estate, &withdrawn, leaf->arbiters);
         table_tuple_complete_speculative(leaf->table(), carrier, token, !withdrawn);
