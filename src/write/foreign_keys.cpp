@@ -69,7 +69,8 @@ policy::KeySet make_set(size_t memory_bytes) {
 ForeignKeyFilter::ForeignKeyFilter(size_t memory_bytes)
     : seen_(make_set(memory_bytes)),
       witnesses_(static_cast<Witness*>(palloc(seen_.capacity() * sizeof(Witness))), seen_.capacity()),
-      command_at_start_(GetCurrentCommandId(false)) {
+      // Marked as used, or a function could write under this id and leave the counter where it is.
+      command_at_start_(GetCurrentCommandId(true)) {
     initStringInfo(&image_);
 }
 
@@ -109,12 +110,15 @@ void ForeignKeyFilter::verify_witnesses() const {
     }
     for (Witness witness : witnesses_.first(witness_count_)) {
         Relation table = table_open(witness.table, NoLock);
-        if (!table_index_fetch_tuple_check(table, &witness.row, SnapshotSelf, nullptr)) {
+        TupleTableSlot* slot = table_slot_create(table, nullptr);
+        // This very version: a newer one may have another key.
+        if (!table_tuple_fetch_row_version(table, &witness.row, SnapshotSelf, slot)) {
             ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
                     errmsg("a row of \"%s\" was changed by a function of the statement that inserted it",
                            RelationGetRelationName(table)),
                     errhint("A function that changes data, even through another one, must be VOLATILE."));
         }
+        ExecDropSingleTupleTableSlot(slot);
         table_close(table, NoLock);
     }
 }
