@@ -21,7 +21,7 @@ SELECT compare($$INSERT INTO referring SELECT * FROM source WHERE kind < 2$$);
 SELECT compare($$INSERT INTO referring TABLE source$$);
 SELECT compare($$INSERT INTO kinds SELECT id + 1 FROM source$$);
 
--- Row triggers count only while they would fire.
+-- A volatile BEFORE trigger falls back, but only while it would fire.
 CALL create_target('t', ', PRIMARY KEY (id, kind)');
 CREATE FUNCTION skip_odd() RETURNS trigger LANGUAGE plpgsql
 AS $$BEGIN RETURN CASE WHEN NEW.id % 2 = 0 THEN NEW END; END$$;
@@ -48,7 +48,10 @@ SELECT compare($$INSERT INTO t SELECT id % 300, kind, note FROM source ON CONFLI
 SELECT compare($$INSERT INTO t TABLE source ON CONFLICT (id, kind) DO UPDATE SET note = 'again'$$);
 INSERT INTO t SELECT * FROM source WHERE id % 1000 = 0 RETURNING tableoid::regclass, *;
 TABLE written;
+MERGE INTO t USING source ON t.id = source.id WHEN NOT MATCHED THEN INSERT VALUES (source.id, source.kind);
+TABLE written;
 TRUNCATE t;
+SELECT compare($$INSERT INTO numbered TABLE source RETURNING currval('numbered_n_seq')$$, 'id');
 
 -- Deferrable keys.
 CREATE TABLE deferring (id int CONSTRAINT later UNIQUE DEFERRABLE INITIALLY DEFERRED);
@@ -64,12 +67,16 @@ SELECT compare($$INSERT INTO low SELECT * FROM source WHERE id < 3000$$, target 
 SELECT compare($$INSERT INTO low TABLE source$$, target => 't');
 CREATE ROLE regress_braid_tenant;
 GRANT INSERT ON t TO regress_braid_tenant;
+ALTER TABLE t ADD CONSTRAINT accepted CHECK (note <> 'refused');
 ALTER TABLE t ENABLE ROW LEVEL SECURITY;
 CREATE POLICY low ON t WITH CHECK (id < 3000);
 SELECT compare($$INSERT INTO t TABLE source$$);
 SET ROLE regress_braid_tenant;
 SELECT compare($$INSERT INTO t SELECT * FROM source WHERE id < 3000$$);
 SELECT compare($$INSERT INTO t TABLE source$$);
+-- A worker's error shows no more of the row than stock's.
+SELECT compare($$INSERT INTO t SELECT least(id, 2998), least(id, 2998) % 3 FROM source$$);
+SELECT compare($$INSERT INTO t SELECT * FROM source WHERE id < 3000 UNION ALL SELECT 2, 2, 'refused'$$);
 SELECT * FROM braid.write_blockers('t');
 RESET ROLE;
 DROP OWNED BY regress_braid_tenant;

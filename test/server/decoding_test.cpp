@@ -121,6 +121,17 @@ BOOST_AUTO_TEST_CASE(subscriber_ends_with_the_same_rows) {
     }
 }
 
+// The decoder takes the record after a speculative insert for its confirmation, whichever process wrote it.
+BOOST_AUTO_TEST_CASE(do_nothing_falls_back_unless_no_leaf_is_decoded) {
+    db.exec("ALTER TABLE t ADD PRIMARY KEY (id, k)");
+    db.exec("INSERT INTO t SELECT id, k, 'small' FROM s ON CONFLICT DO NOTHING");
+    check_fell_back(db);
+    BOOST_TEST(count_rows(db, changes() + " WHERE data LIKE 'table %'") == rows);
+
+    db.exec("CREATE UNLOGGED TABLE scratch (id bigint PRIMARY KEY)");
+    load_in_parallel(db, "INSERT INTO scratch SELECT id % 100 FROM s ON CONFLICT DO NOTHING", 100);
+}
+
 // Workers do not inherit the origin, so their rows would pass a filter that is meant to stop replication loops.
 BOOST_AUTO_TEST_CASE(load_under_a_replication_origin_is_filtered_out_whole) {
     db.exec("SELECT pg_replication_origin_create('elsewhere')");

@@ -111,15 +111,32 @@ BOOST_FIXTURE_TEST_CASE(ordinary_role_loads_an_ordinary_schema_in_parallel, Prod
     check_workers_wrote(etl, rows);
 }
 
-// This holds on either path, so it does not say which one must be taken.
-BOOST_FIXTURE_TEST_CASE(identity_foreign_key_and_row_trigger_give_the_same_rows, Production) {
+BOOST_FIXTURE_TEST_CASE(identity_foreign_key_and_row_trigger_need_only_the_hinted_label, Production) {
     db.exec(R"(
         ALTER TABLE events ALTER id ADD GENERATED ALWAYS AS IDENTITY, ADD FOREIGN KEY (tenant_id) REFERENCES tenants;
         CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS
             $$BEGIN NEW.updated_at := 'epoch'; RETURN NEW; END$$;
-        CREATE TRIGGER touch BEFORE INSERT OR UPDATE ON events FOR EACH ROW EXECUTE FUNCTION touch())");
-    load_and_check("tenant_id, occurred_at, payload");
-    BOOST_TEST(count_rows(db, compose("events WHERE updated_at = 'epoch' AND id <= {}", rows)) == rows);
+        CREATE TRIGGER touch BEFORE INSERT OR UPDATE ON events FOR EACH ROW EXECUTE FUNCTION touch();
+        CREATE PUBLICATION everything FOR TABLE events WITH (publish_via_partition_root);
+        ALTER ROLE etl SET braid.write_mem = '1MB')");
+    const std::string cure =
+        db.text("SELECT substring(hint FROM 'run: (.*)') FROM braid.write_blockers('events') WHERE falls_back");
+    BOOST_TEST(cure == "ALTER FUNCTION touch() STABLE;");
+    db.exec(cure);
+
+    Server subscriber(Settings{{"wal_retrieve_retry_interval", "50ms"}});
+    subscriber.db.exec(
+        "CREATE TABLE events (id bigint, tenant_id int, event_key uuid, occurred_at timestamptz, payload jsonb, "
+        "kind text GENERATED ALWAYS AS (payload ->> 'kind') STORED, updated_at timestamptz)");
+    subscriber.db.exec(
+        compose("CREATE SUBSCRIPTION follower CONNECTION $${}$$ PUBLICATION everything WITH (copy_data = off)",
+                cluster->conninfo(database)));
+
+    Connection etl = load_and_check("tenant_id, occurred_at, payload");
+    check_workers_wrote(etl, rows);
+    BOOST_TEST(count_rows(db, "events WHERE updated_at = 'epoch' AND id = (payload ->> 'number')::bigint") == rows);
+    wait_until("the subscriber has the rows", [&] { return count_rows(subscriber.db, "events") > 0; });
+    BOOST_TEST(checksum(subscriber.db, "events") == checksum(db, "events"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -15,6 +15,7 @@ struct Run {
     // The command tag or the SQLSTATE.
     std::string verdict;
     std::string error_message;
+    std::string returned;
     std::string observed_after_load;
     std::string observed_at_end;
 
@@ -52,7 +53,10 @@ Run run_case(Connection& db, const generator::Case& test, bool enable_write) {
 
     const Outcome outcome = db.try_exec(test.load);
     Run run;
-    run.verdict = !outcome.ok() ? outcome.sqlstate : outcome.rows.empty() ? outcome.tag : result_text(outcome);
+    run.verdict = !outcome.ok()                         ? outcome.sqlstate
+                  : outcome.tag.starts_with(tag_prefix) ? outcome.tag
+                                                        : result_text(outcome);
+    run.returned = result_text(outcome);
     run.error_message = outcome.message;
     run.observed_after_load = observe(db, test);
     run_all(db, test.after_load);
@@ -67,6 +71,7 @@ void compare_with_stock(Connection& db, const generator::Case& test) {
     const Run braid = run_case(db, test, true);
     BOOST_TEST_INFO(braid.error_message);
     BOOST_TEST(braid.verdict == stock.verdict);
+    BOOST_TEST((braid.returned == stock.returned), "RETURNING gave other rows");
     BOOST_TEST(braid.observed_after_load == stock.observed_after_load);
     BOOST_TEST(braid.observed_at_end == stock.observed_at_end);
     if (test.expects_workers && braid.rows() > 0) check_workers_wrote(db, braid.rows());
@@ -91,6 +96,7 @@ BOOST_AUTO_TEST_CASE(generated_loads_match_stock) {
             }
         }
     }
+    db.exec(compose("DROP ROLE IF EXISTS {}", generator::loader_role));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -61,8 +61,8 @@ void add_settings(Random& random, Case& test) {
 Case generate(std::uint64_t seed) {
     Random random(seed);
     Case test;
-    for (const auto step :
-         {add_settings, add_columns, add_tables, add_constraints_and_indexes, add_data, add_fault, add_load})
+    for (const auto step : {add_settings, add_columns, add_tables, add_constraints_and_indexes, add_data,
+                            add_leader_work, add_fault, add_load})
         step(random, test);
     observe_rows_per_partition(test);
     return test;

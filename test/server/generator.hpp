@@ -43,6 +43,11 @@ private:
 
 using Statements = std::vector<std::string>;
 
+// Roles belong to the cluster, so the test drops this one when it is done.
+inline constexpr const char* loader_role = "generated_loader";
+// Breaks the foreign key, the policy and the view's condition.
+inline constexpr const char* forbidden_amount = "0.01";
+
 struct Column {
     std::string name;
     std::string definition;
@@ -60,8 +65,15 @@ struct Case {
     std::string target;
     bool has_null_keys = false;
     bool has_expression_keys = false;
+    bool has_deferrable_key = false;
     int rows = 0;
     bool in_transaction = false;
+
+    // Each is empty if the load does without it.
+    std::string role;
+    std::string view;
+    std::string on_conflict;
+    std::string returning;
 
     // The script, in the order it runs. Only `load` may fail, and only if there is a fault.
     Statements setup;
@@ -85,6 +97,7 @@ void add_tables(Random& random, Case& test);
 void add_constraints_and_indexes(Random& random, Case& test);
 void add_settings(Random& random, Case& test);
 void add_data(Random& random, Case& test);
+void add_leader_work(Random& random, Case& test);
 void add_fault(Random& random, Case& test);
 void add_load(Random& random, Case& test);
 

@@ -51,6 +51,10 @@ void misplace_rows(Random& random, Case& test) {
         spoil_one_row(random, test, "a = (a + 5) % 12, b = (b + 6) % 12, c = 'word l', d = '2026-12-01'");
 }
 
+void use_forbidden_amount(Random& random, Case& test) {
+    spoil_one_row(random, test, compose("amount = {}", forbidden_amount));
+}
+
 using Fault = void (*)(Random&, Case&);
 
 // Each can raise just one SQLSTATE, or none if the schema lacks the constraint that it breaks.
@@ -59,6 +63,8 @@ const Fault faults[] = {
     duplicate_one_row,
     misplace_rows,
     misplace_rows,
+    use_forbidden_amount,
+    use_forbidden_amount,
     [](Random& random, Case& test) { spoil_one_row(random, test, "amount = -1"); },
     [](Random& random, Case& test) { spoil_one_row(random, test, "amount = NULL"); },
     [](Random& random, Case& test) { spoil_one_row(random, test, "amount = 1e12"); },

@@ -32,7 +32,7 @@ const Source sources[] = {
     {"TABLE scratch", "CREATE TEMP TABLE scratch (LIKE source INCLUDING STORAGE); INSERT INTO scratch TABLE source"},
     {"SELECT * FROM source_rows()",
      "CREATE FUNCTION source_rows() RETURNS SETOF source STABLE PARALLEL RESTRICTED LANGUAGE plpgsql AS "
-     "$$BEGIN RETURN QUERY TABLE source; END$$"},
+     "$$BEGIN RETURN QUERY TABLE source ORDER BY id, code; END$$"},
 };
 
 std::string choose_source(Random& random, Case& test) {
@@ -48,11 +48,11 @@ std::string choose_source(Random& random, Case& test) {
 // Each place gets an INSERT with a hole for its parameter, whose value is 0.
 using Place = void (*)(Random&, Case&, const std::string& insert);
 
-void run_plainly(Random&, Case& test, const std::string& insert) { test.load = compose(insert, "0"); }
+void run_plainly(Random&, Case& test, const std::string& insert) { test.load = compose(insert, "0") + test.returning; }
 
 void run_prepared(Random& random, Case& test, const std::string& insert) {
     test.settings.push_back(compose("SET plan_cache_mode = {}", random.pick({"force_generic_plan", "auto"})));
-    test.before_load.push_back("PREPARE load (bigint) AS " + compose(insert, "$1"));
+    test.before_load.push_back("PREPARE load (bigint) AS " + compose(insert, "$1") + test.returning);
     test.load = "EXECUTE load (0)";
 }
 
@@ -88,11 +88,15 @@ void surround_with_transaction(Random& random, Case& test) {
 void add_load(Random& random, Case& test) {
     const std::string columns = "id" + test.supplied_after_id();
     // The division is in the select list, so that it is done for exactly the rows that are inserted, under any plan.
-    const std::string insert =
-        compose("INSERT INTO {} ({}) SELECT id / divisor{} FROM ({}) chosen WHERE id > {}", test.target, columns,
-                test.supplied_after_id(), choose_source(random, test), "{}");
+    const std::string insert = compose("INSERT INTO {} ({}) SELECT id / divisor{} FROM ({}) chosen WHERE id > {}{}",
+                                       test.view.empty() ? test.target : test.view, columns, test.supplied_after_id(),
+                                       choose_source(random, test), "{}", test.on_conflict);
     random.pick(places)(random, test, insert);
     surround_with_transaction(random, test);
+    if (!test.role.empty()) {
+        test.before_load.push_back("SET ROLE " + test.role);
+        test.after_load.push_back("RESET ROLE");
+    }
 }
 
 }  // namespace generator

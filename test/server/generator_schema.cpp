@@ -34,11 +34,14 @@ void add_domain_column(Random&, Case& test) {
     test.columns.push_back({.name = "quantity", .definition = "positive", .supplied = false});
 }
 
+void add_numbered_column(Random& random, Case& test) {
+    test.setup.push_back(compose("CREATE SEQUENCE numbers {}", random.pick({"", "CACHE 50", "INCREMENT -7"})));
+    test.columns.push_back({.name = "number", .definition = "bigint DEFAULT nextval('numbers')", .supplied = false});
+}
+
 const std::pair<int, Feature> optional_columns[] = {
-    {40, add_constant_defaults},
-    {25, add_volatile_defaults},
-    {35, add_generated_columns},
-    {10, add_domain_column},
+    {40, add_constant_defaults}, {25, add_volatile_defaults}, {35, add_generated_columns},
+    {10, add_domain_column},     {20, add_numbered_column},
 };
 
 void add_no_key(Random&, Case&) {}
@@ -61,8 +64,16 @@ void add_exclusion_to_each_leaf(Random&, Case& test) {
             compose("ALTER TABLE {} ADD EXCLUDE USING gist ({} WITH &&)", leaf, index_kind("gist").key));
 }
 
+void add_deferrable_key_to_each_leaf(Random&, Case& test) {
+    test.has_deferrable_key = true;
+    for (const std::string& leaf : test.leaves)
+        test.setup.push_back(compose("ALTER TABLE {} ADD UNIQUE (id) DEFERRABLE", leaf));
+}
+
 // A table gets only one of these, because a duplicate would break two in either order.
-const Feature keys[] = {add_no_key, add_key_to_each_leaf, add_key_to_the_root, add_exclusion_to_each_leaf};
+const Feature keys[] = {
+    add_no_key,          add_key_to_each_leaf,       add_key_to_each_leaf,           add_key_to_the_root,
+    add_key_to_the_root, add_exclusion_to_each_leaf, add_deferrable_key_to_each_leaf};
 
 void add_indexes(Random& random, Case& test) {
     const auto root_or_one_leaf = [&] { return random.percent(60) ? "t" : random.pick(test.leaves); };

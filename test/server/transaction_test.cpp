@@ -142,18 +142,17 @@ BOOST_AUTO_TEST_CASE(overlapping_ranges_are_caught_whichever_writers_get_them) {
     }
 }
 
-// The next three hold on either path, so they do not say which one must be taken.
 BOOST_AUTO_TEST_CASE(duplicate_under_a_deferred_key_fails_at_commit) {
     db.exec("CREATE TABLE lenient (id bigint UNIQUE DEFERRABLE INITIALLY DEFERRED)");
     db.exec("BEGIN; INSERT INTO lenient SELECT id FROM s UNION ALL SELECT 7");
+    check_workers_wrote(db, rows + 1);
     BOOST_TEST(db.try_exec("COMMIT").sqlstate == "23505");
     BOOST_TEST(count_rows(db, "lenient") == 0);
 }
 
 BOOST_AUTO_TEST_CASE(do_nothing_keeps_one_row_of_a_duplicate_pair) {
-    const Outcome outcome = db.exec("INSERT INTO t SELECT * FROM s UNION ALL SELECT 7, 3, 'b' ON CONFLICT DO NOTHING");
-    BOOST_TEST(outcome.tag == compose("INSERT 0 {}", rows));
-    BOOST_TEST(checksum(db, "(SELECT id, k FROM t)") == checksum(db, "(SELECT id, k FROM s)"));
+    load_in_parallel(db, "INSERT INTO t SELECT * FROM s UNION ALL SELECT 7, 3, 'b' ON CONFLICT DO NOTHING", rows);
+    check_holds(db, "t", "s");
 }
 
 BOOST_AUTO_TEST_CASE(do_update_refuses_a_duplicate_pair) {
