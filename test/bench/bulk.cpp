@@ -1,5 +1,6 @@
 #include "bench/bulk.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "bench/database.hpp"
@@ -26,6 +27,10 @@ void configure(Connection& session, Way way) {
     if (way == Way::one_writer) session.exec("SET braid.max_writers = 1");
 }
 
+std::string with_condition(std::string statement, const std::string& condition) {
+    return statement.insert(std::min(statement.find(" ON CONFLICT"), statement.size()), " WHERE " + condition);
+}
+
 class BulkRunner {
 public:
     BulkRunner(const support::Cluster& cluster, const BulkCase& workload)
@@ -39,7 +44,7 @@ public:
         for (const Way way : ways) {
             Runs discarded;
             run(way, discarded);
-            const std::vector<support::Row> actual = target_fingerprint(session_);
+            const std::vector<support::Row> actual = target_fingerprint(session_, workload_.compared);
             if (way == Way::stock) expected = actual;
             if (actual != expected) throw std::runtime_error("the rows written differ from stock's");
         }
@@ -90,8 +95,8 @@ private:
         const std::string middle =
             session_.text("SELECT format('''(%s,0)''', pg_relation_size('" + workload_.source + "') / 8192 / 2)");
         return seconds_of([&] {
-            second_session_.send(workload_.statement + " WHERE ctid >= " + middle);
-            session_.exec(workload_.statement + " WHERE ctid < " + middle);
+            second_session_.send(with_condition(workload_.statement, "ctid >= " + middle));
+            session_.exec(with_condition(workload_.statement, "ctid < " + middle));
             const support::Outcome outcome = second_session_.wait();
             if (!outcome.ok()) throw support::SqlError(outcome, workload_.statement);
         });

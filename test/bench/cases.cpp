@@ -47,6 +47,52 @@ const std::string staged_flights = R"(
     COPY staging FROM PROGRAM 'xz -dc "$BRAID_DATA/flights.csv.xz"' (FORMAT csv, HEADER);
     CREATE TABLE carriers AS SELECT DISTINCT carrier FROM staging;)";
 
+std::string keys_of_hot(const std::string& column) {
+    return "CREATE TABLE dim AS SELECT DISTINCT " + column + " FROM hot ORDER BY 1; ALTER TABLE dim ADD PRIMARY KEY (" +
+           column + ");";
+}
+
+// Six months in time order. Tenant 1 owns 60% of the rows.
+const std::string staged_events = R"(
+    CREATE TABLE tenants (id int PRIMARY KEY, name text NOT NULL);
+    INSERT INTO tenants SELECT g, 'tenant ' || g FROM generate_series(1, 1000) g;
+    CREATE TABLE staging AS
+    SELECT CASE WHEN random() < 0.6 THEN 1 ELSE 2 + (u % 999)::int END AS tenant_id, u AS user_id,
+           timestamptz '2026-01-01' + (id - 1)::float8 / (SELECT count(*) FROM hot) * interval '181 days' AS occurred_at,
+           jsonb_build_object('kind', 'kind ' || u % 8, 'page', u % 5000) AS payload, left(note, 2) AS country
+    FROM hot;
+    CREATE FUNCTION touch() RETURNS trigger STABLE LANGUAGE plpgsql AS
+        $$BEGIN NEW.updated_at := now(); RETURN NEW; END$$;)";
+
+// 36 months of four leaves each, with what an application's table usually has.
+const std::string events = R"(
+    CREATE TABLE t (
+        id bigint GENERATED ALWAYS AS IDENTITY,
+        tenant_id int NOT NULL REFERENCES tenants,
+        event_key uuid NOT NULL DEFAULT gen_random_uuid(),
+        user_id bigint,
+        occurred_at timestamptz NOT NULL,
+        payload jsonb NOT NULL CHECK (jsonb_typeof(payload) = 'object'),
+        kind text GENERATED ALWAYS AS (payload ->> 'kind') STORED,
+        country text,
+        updated_at timestamptz NOT NULL DEFAULT now(),
+        PRIMARY KEY (id, tenant_id, occurred_at),
+        UNIQUE (tenant_id, event_key, occurred_at)
+    ) PARTITION BY RANGE (occurred_at);
+    CREATE TABLE t_default PARTITION OF t DEFAULT;
+    DO $$ BEGIN FOR month IN 0..35 LOOP
+        EXECUTE format('CREATE TABLE t%s PARTITION OF t FOR VALUES FROM (%L) TO (%L) PARTITION BY HASH (tenant_id)',
+                       month, date '2024-01-01' + month * interval '1 month',
+                       date '2024-02-01' + month * interval '1 month');
+        FOR part IN 0..3 LOOP
+            EXECUTE format('CREATE TABLE t%1$s_%2$s PARTITION OF t%1$s FOR VALUES WITH (MODULUS 4, REMAINDER %2$s)',
+                           month, part);
+        END LOOP;
+    END LOOP; END $$;
+    CREATE INDEX ON t USING gin (payload jsonb_path_ops);
+    CREATE INDEX ON t USING brin (occurred_at);
+    CREATE TRIGGER touch BEFORE INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION touch();)";
+
 // One partition of t for each value that the query returns.
 std::string partitions_for(const std::string& query) {
     return "DO $$ DECLARE key text; BEGIN FOR key IN " + query +
@@ -117,6 +163,41 @@ std::vector<BulkCase> bulk_cases(std::int64_t rows) {
                         partitions_for("TABLE carriers"),
          .statement = "INSERT INTO t SELECT * FROM staging",
          .source = "staging"},
+        {.name = "identity",
+         .target = 1.8,
+         .setup = hot(rows),
+         .make_target =
+             target_like("hot") + "ALTER TABLE t ALTER id SET NOT NULL, ALTER id ADD GENERATED ALWAYS AS IDENTITY",
+         .statement = "INSERT INTO t (p, u, ts, v, note) SELECT p, u, ts, v, note FROM hot",
+         .source = "hot",
+         .compared = "(p, u, ts, v, note)"},
+        {.name = "foreign_key",
+         .target = 8.0,
+         .setup = hot(rows) + keys_of_hot("p"),
+         .make_target = target_like("hot") + "ALTER TABLE t ADD FOREIGN KEY (p) REFERENCES dim",
+         .statement = "INSERT INTO t SELECT * FROM hot",
+         .source = "hot"},
+        {.name = "distinct_keys",
+         .target = 1.0,
+         .setup = hot(rows) + keys_of_hot("id"),
+         .make_target = target_like("hot") + "ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES dim",
+         .statement = "INSERT INTO t SELECT * FROM hot",
+         .source = "hot"},
+        {.name = "do_nothing",
+         .target = 1.6,
+         .setup = hot(rows) + spread("even", 32),
+         .make_target = target_like("even") + "ALTER TABLE t ADD PRIMARY KEY (id, p);"
+                                              "SET braid.enable_write = off; INSERT INTO t SELECT * FROM even WHERE id "
+                                              "% 2 = 0; RESET braid.enable_write",
+         .statement = "INSERT INTO t SELECT * FROM even ON CONFLICT DO NOTHING",
+         .source = "even"},
+        {.name = "ordinary",
+         .target = 1.7,
+         .setup = hot((rows + 1) / 2) + staged_events,
+         .make_target = events,
+         .statement = "INSERT INTO t (tenant_id, user_id, occurred_at, payload, country) SELECT * FROM staging",
+         .source = "staging",
+         .compared = "(tenant_id, user_id, occurred_at, payload, kind, country)"},
     };
 }
 

@@ -16,6 +16,7 @@ struct BulkCase {
     std::string statement;
     std::string source;            // The table the statement ends on. Split sessions add a WHERE to take half of it.
     bool compare_routing = false;  // Also time the other routings, and a single writer.
+    std::string compared = "t";    // The part of a row that every way must write alike.
 };
 
 struct SmallCase {

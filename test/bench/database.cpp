@@ -40,10 +40,9 @@ std::string stock_settings(support::Connection& session) {
         "SELECT string_agg(format('SET %s = off', name), ';') FROM pg_settings WHERE name ^@ 'braid.enable_'");
 }
 
-std::vector<support::Row> target_fingerprint(support::Connection& session) {
-    const std::string query =
-        "SELECT tableoid::regclass::text, count(*), sum(hashtextextended(t::text, 0)) FROM t"
-        " GROUP BY tableoid ORDER BY 1";
+std::vector<support::Row> target_fingerprint(support::Connection& session, const std::string& compared) {
+    const std::string query = "SELECT tableoid::regclass::text, count(*), sum(hashtextextended(" + compared +
+                              "::text, 0)) FROM t GROUP BY tableoid ORDER BY 1";
     return session.exec(query).rows;
 }
 

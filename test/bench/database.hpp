@@ -20,6 +20,6 @@ support::Connection open_session(const support::Cluster& cluster);
 std::string stock_settings(support::Connection& session);
 
 // The count and a hash of the rows in each partition of t.
-std::vector<support::Row> target_fingerprint(support::Connection& session);
+std::vector<support::Row> target_fingerprint(support::Connection& session, const std::string& compared = "t");
 
 }  // namespace bench
