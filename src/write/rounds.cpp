@@ -121,6 +121,9 @@ std::optional<Rounds::StockRow> Rounds::replay() {
         const LaneId lane = static_cast<LaneId>(entry.lane_plus_one) - 1;
         blame_line(entry.line);
         if (entry.is_spooled) {
+            if (lane == Router::kNoLane || !load_->locks().await(lane, LeafLocks::kHeap)) {
+                steps_.check_every_key_from_now_on();
+            }
             tuplestore_gettupleslot(spool_, true, false, spooled_row_);
             return for_stock(lane, spooled_row_);
         }

@@ -89,7 +89,7 @@ List* RowSteps::deferred_indexes(ResultRelInfo* leaf, TupleTableSlot* row) {
 
 void RowSteps::after(LaneId lane, const RowOutcome& outcome) {
     ResultRelInfo* leaf = leaves_[lane].info;
-    const List* foreign_keys = leaves_[lane].foreign_keys;
+    const List* foreign_keys = filters_keys_ ? leaves_[lane].foreign_keys : NIL;
     HeapTuple stored = reader_.read(leaf->ri_RelationDesc, ItemPointerGetBlockNumberNoCheck(&outcome.place),
                                     ItemPointerGetOffsetNumberNoCheck(&outcome.place));
     TupleTableSlot* row = ExecStoreBufferHeapTuple(stored, ExecGetReturningSlot(estate_, leaf), reader_.buffer());

@@ -147,6 +147,19 @@ BOOST_AUTO_TEST_CASE(trigger_added_to_an_unvisited_leaf_fires_for_all_its_rows) 
     check_holds(db, "t", "(SELECT id, k, CASE k WHEN 2 THEN 'stamped' ELSE v END FROM s)");
 }
 
+// The trigger fires before the check of the first orphan, which must therefore not stand for the others.
+BOOST_AUTO_TEST_CASE(trigger_added_to_an_unvisited_leaf_cannot_hide_orphans) {
+    create_source(db, 20'000, "CASE id WHEN 12000 THEN 2 ELSE 1 END", "(id >= 15000)::text");
+    db.exec(R"(
+        CREATE TABLE names (v text PRIMARY KEY);
+        INSERT INTO names VALUES ('false');
+        ALTER TABLE t ADD FOREIGN KEY (v) REFERENCES names;
+        CREATE FUNCTION drop_row() RETURNS trigger LANGUAGE plpgsql
+        AS $$BEGIN DELETE FROM t WHERE id = 15000; RETURN NULL; END$$)");
+    const std::string ddl = "CREATE TRIGGER drop_row AFTER INSERT ON t2 FOR EACH ROW EXECUTE FUNCTION drop_row()";
+    BOOST_TEST(load_around(10'000, ddl).sqlstate == "23503");
+}
+
 // GIN turns a leaf that could take any number of writers into one that takes them in turn.
 BOOST_AUTO_TEST_CASE(indexes_added_to_an_unvisited_leaf_get_all_its_rows) {
     create_source(db, 30'000, "CASE WHEN id < 10000 THEN 1 ELSE 2 END");

@@ -17,6 +17,8 @@ public:
     TupleTableSlot* before(LaneId lane, TupleTableSlot* row);
     // Queues AFTER triggers and key checks, checks view options, and sends the row of RETURNING.
     void after(LaneId lane, const RowOutcome& outcome);
+    // A leaf that the survey did not see as it is now may have a trigger that deletes rows.
+    void check_every_key_from_now_on() { filters_keys_ = false; }
     void end_round() { reader_.release(); }
     void finish();
 
@@ -36,6 +38,7 @@ private:
     std::span<Leaf> leaves_;
     TupleTableSlot* target_slot_;
     ForeignKeyFilter* key_filter_ = nullptr;
+    bool filters_keys_ = true;
     pg::RowReader reader_;
 };
 
