@@ -22,16 +22,17 @@ constexpr int kClientSocketPosition = 0;  // in FeBeWaitSet
 constexpr int kLongestControlMessage = 10000;
 constexpr int kLongestDataMessage = MaxAllocSize - 1;
 constexpr bool kCsvHasEndMarker = PG_VERSION_NUM < 180000;
+constexpr bool kMarkerMayFollowData = PG_VERSION_NUM < 180000;
 
-// Asks the executor, so that audit hooks hear of it.
+// Asks the executor, so that audit hooks hear of it. The columns that WHERE reads also need SELECT.
 inline void require_insert_privilege([[maybe_unused]] ParseState* parser, ParseNamespaceItem* table,
                                      Bitmapset* columns) {
 #if PG_VERSION_NUM >= 160000
-    table->p_perminfo->requiredPerms = ACL_INSERT;
+    table->p_perminfo->requiredPerms = ACL_INSERT | (bms_is_empty(table->p_perminfo->selectedCols) ? 0 : ACL_SELECT);
     table->p_perminfo->insertedCols = columns;
     ExecCheckPermissions(parser->p_rtable, parser->p_rteperminfos, true);
 #else
-    table->p_rte->requiredPerms = ACL_INSERT;
+    table->p_rte->requiredPerms = ACL_INSERT | (bms_is_empty(table->p_rte->selectedCols) ? 0 : ACL_SELECT);
     table->p_rte->insertedCols = columns;
     ExecCheckRTPerms(parser->p_rtable, true);
 #endif
