@@ -8,6 +8,13 @@ bool is_lack_of_resources(int sqlstate) {
            ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_SYSTEM_ERROR;
 }
 
+// While activities are tracked, any rollback takes the session's command, such as a COPY, out of the progress views.
+void roll_back_keeping_progress() {
+    const bool tracked = std::exchange(pgstat_track_activities, false);
+    RollbackAndReleaseCurrentSubTransaction();
+    pgstat_track_activities = tracked;
+}
+
 }  // namespace
 
 dsm_segment* try_create_segment(size_t size, size_t headroom, const char** failure) {
@@ -32,7 +39,7 @@ dsm_segment* try_create_segment(size_t size, size_t headroom, const char** failu
         FlushErrorState();
     }
     PG_END_TRY();
-    RollbackAndReleaseCurrentSubTransaction();
+    roll_back_keeping_progress();
     MemoryContextSwitchTo(context);
     CurrentResourceOwner = owner;
 
