@@ -24,12 +24,8 @@ RawInput::RawInput(CopyFromState parser)
       total_bytes_(parser->bytes_processed) {
     initStringInfo(&buffer_);
     appendBinaryStringInfo(&buffer_, parser->raw_buf + parser->raw_buf_index, RAW_BUF_BYTES(parser));
+    parser->bytes_processed -= RAW_BUF_BYTES(parser);  // it will count them again
     parser->raw_buf_index = parser->raw_buf_len = 0;
-    if (from_client_) {
-        const StringInfoData* message = parser->fe_msgbuf;
-        appendBinaryStringInfo(&buffer_, message->data + message->cursor, message->len - message->cursor);
-        total_bytes_ += message->len - message->cursor;
-    }
     parser->copy_src = COPY_CALLBACK;
     parser->data_source_cb = read_for_parser;
 }
@@ -41,13 +37,40 @@ bool RawInput::buffer_at_least(size_t bytes) {
     return buffered().size() >= bytes;
 }
 
-int RawInput::read(void* destination, int most) {
-    if (!buffer_at_least(1) && has_failed()) {
+bool RawInput::await_bytes() {
+    const bool has_bytes = buffer_at_least(1);
+    if (!has_bytes && client_failure_ != nullptr) {
         ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("COPY from stdin failed: %s", client_failure_));
     }
-    const size_t count = buffered().copy(static_cast<char*>(destination), most);
-    consume(count);
-    return static_cast<int>(count);
+    return has_bytes;
+}
+
+int RawInput::read(void* destination, int most) {
+    if (is_past_marker_ || !await_bytes()) {
+        return 0;
+    }
+    std::string_view piece = buffered().substr(0, most);
+    if (pg::kMarkerMayFollowData && from_client_ && !parser_->opts.binary && !parser_->opts.csv_mode) {
+        piece = stop_at_marker(piece);
+    }
+    consume(piece.copy(static_cast<char*>(destination), piece.size()));
+    return static_cast<int>(piece.size());
+}
+
+// An end marker behind a row's data ends a client's input, but a parser with any other source reads on. So it gets
+// nothing beyond a possible marker at first. If that is a real one, it asks for more with the marker still unconsumed.
+std::string_view RawInput::stop_at_marker(std::string_view piece) {
+    constexpr std::string_view kMarker = "\\.";
+    const std::string_view unconsumed(parser_->input_buf + parser_->input_buf_index, INPUT_BUF_BYTES(parser_));
+    if (unconsumed.starts_with(kMarker)) {
+        const size_t line_end = piece.find_first_of(parser_->eol_type == EOL_CRNL ? "\n" : "\r\n");
+        is_past_marker_ = line_end != std::string_view::npos;
+        return is_past_marker_ ? piece.substr(0, line_end + 1) : piece;
+    }
+    if (piece.front() == kMarker.back()) {
+        return piece.substr(0, 1);
+    }
+    return piece.substr(0, std::min(piece.find(kMarker), piece.size()) + kMarker.size());
 }
 
 void RawInput::read_more() {
@@ -100,8 +123,18 @@ int RawInput::await_message() {
     }
 }
 
-// The protocol lets a client send Flush and Sync among its data, to no effect.
+// A piece at a time, because one message can hold the whole input.
 void RawInput::read_from_client() {
+    StringInfo message = parser_->fe_msgbuf;
+    if (message->cursor == message->len) {
+        receive_message();
+    }
+    const int count = std::min(message->len - message->cursor, kReadBytes);
+    appendBinaryStringInfo(&buffer_, pq_getmsgbytes(message, count), count);
+}
+
+// The protocol lets a client send Flush and Sync among its data, to no effect.
+void RawInput::receive_message() {
     constexpr char kData = 'd';
     constexpr char kDone = 'c';
     constexpr char kFail = 'f';
@@ -120,17 +153,19 @@ void RawInput::read_from_client() {
         raise_lost_client();
     }
     RESUME_CANCEL_INTERRUPTS();
-    if (type == kData) {
-        appendBinaryStringInfo(&buffer_, message->data, message->len);
-    } else if (type == kFail) {
+    if (type == kFail) {
         client_failure_ = MemoryContextStrdup(parser_->copycontext, pq_getmsgstring(message));
+    }
+    if (type != kData) {
+        resetStringInfo(message);
     }
     has_ended_ = type == kDone || type == kFail;
 }
 
 void RawInput::finish() {
     idle_ = {};
-    for (std::array<char, BLCKSZ> discarded; from_client_ && read(discarded.data(), discarded.size()) > 0;) {
+    while (from_client_ && await_bytes()) {
+        consume(buffered().size());
     }
     // A program may die of a closed pipe only if its output was not read to the end.
     parser_->raw_reached_eof = has_ended_;

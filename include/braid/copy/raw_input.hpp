@@ -19,8 +19,6 @@ public:
 
     // For the parser: consumes and copies some bytes, or none at the end.
     int read(void* destination, int most);
-    // Whether the client has given up. That is raised when the parser gets to it.
-    [[nodiscard]] bool has_failed() const { return client_failure_ != nullptr; }
     [[nodiscard]] uint64 total_bytes() const { return total_bytes_; }
 
     // While the client is silent, this runs whenever the latch is set, and ten times a second.
@@ -30,14 +28,19 @@ public:
     void finish();
 
 private:
+    // Returns false at the end of the input. Only there does it raise that the client gave up.
+    bool await_bytes();
+    std::string_view stop_at_marker(std::string_view piece);
     void read_more();
     void read_from_file();
     void read_from_client();
+    void receive_message();
     int await_message();
 
     CopyFromState parser_;
     bool from_client_;
     bool has_ended_;
+    bool is_past_marker_ = false;
     StringInfoData buffer_{};
     uint64 total_bytes_;
     const char* client_failure_ = nullptr;
