@@ -24,9 +24,15 @@ ConstraintProbe::ConstraintProbe(Relation target, EState* estate) : target_(targ
         pull_varattnos(check, 1, &used);
         const bool uses_only_parsed_columns =
             !bms_overlap(used, generated) && bms_next_member(used, -1) > -FirstLowInvalidHeapAttributeNumber;
-        if (pg::is_enforced(descriptor->constr->check[i]) && uses_only_parsed_columns) {
+        // The writer checks again, which a volatile function would show.
+        if (pg::is_enforced(descriptor->constr->check[i]) && uses_only_parsed_columns &&
+            !contain_volatile_functions(check)) {
             checks = lappend(checks, check);
         }
+    }
+    // Routing checks the bounds of a partitioned target.
+    if (target->rd_rel->relkind == RELKIND_RELATION) {
+        checks = list_concat(checks, RelationGetPartitionQual(target));
     }
     checks_ = ExecPrepareCheck(checks, estate);
 }
@@ -52,10 +58,14 @@ void ConstraintProbe::raise_as_the_leaf_would(TupleTableSlot* row) {
     const TupleConversionMap* map = pg::root_to_leaf_map(leaf, estate_);
     row = map != nullptr ? execute_attr_map_slot(map->attrMap, row, converted) : ExecCopySlot(converted, row);
     row->tts_tableOid = RelationGetRelid(leaf->ri_RelationDesc);
-    if (RelationGetDescr(leaf->ri_RelationDesc)->constr->has_generated_stored) {
+    const TupleConstr* constraints = RelationGetDescr(leaf->ri_RelationDesc)->constr;
+    if (constraints != nullptr && constraints->has_generated_stored) {
         ExecComputeStoredGenerated(leaf, estate_, row, CMD_INSERT);
     }
-    ExecConstraints(leaf, row, estate_);
+    if (constraints != nullptr) {
+        ExecConstraints(leaf, row, estate_);
+    }
+    ExecPartitionCheck(leaf, row, estate_, true);
     elog(ERROR, "a constraint of \"%s\" gave two answers for one row", RelationGetRelationName(target_));
 }
 

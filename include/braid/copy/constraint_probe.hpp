@@ -4,8 +4,8 @@
 
 namespace braid::copy {
 
-// Tries a row against the target's NOT NULL and CHECK constraints as soon as it is parsed. Its writer would find the
-// violation too, but later, perhaps after another line has failed, and without the line's text to show.
+// Tries a row against the target's NOT NULL, CHECK and partition constraints as soon as it is parsed. Its writer would
+// find the violation too, but later, perhaps after another line has failed, and without the line's text to show.
 class ConstraintProbe {
 public:
     // Not for a target with BEFORE triggers, which could still change the row, or foreign leaves, which check nothing.
