@@ -23,9 +23,10 @@ uint32_t big_endian(std::string_view bytes) {
 }  // namespace
 
 bool RecordSplitter::supports(const RecordFormat& format) {
-    const auto ends_lines = [](char byte) { return byte == '\n' || byte == '\r'; };
+    // Beyond ASCII, a character of the options is another byte in a file of another encoding.
+    const auto is_plain = [](char byte) { return byte != '\n' && byte != '\r' && static_cast<uint8_t>(byte) < 128; };
     return format.kind != RecordFormat::Kind::Csv ||
-           (!ends_lines(format.quote) && !ends_lines(format.escape) && format.quote != '\\' && format.quote != '.');
+           (is_plain(format.quote) && is_plain(format.escape) && format.quote != '\\' && format.quote != '.');
 }
 
 void RecordSplitter::scan(std::string_view input) {
