@@ -47,6 +47,14 @@ add_test_program(unit_tests test/unit ${policy_sources})
 target_include_directories(unit_tests PRIVATE include)
 target_link_libraries(unit_tests PRIVATE sanitizers)
 
+# Only clang can link this one.
+add_executable(fuzz_splitter EXCLUDE_FROM_ALL
+    test/fuzz/record_splitter_fuzz.cpp test/unit/splitter_check.cpp src/policy/record_splitter.cpp)
+target_include_directories(fuzz_splitter PRIVATE include test)
+target_compile_options(fuzz_splitter PRIVATE -O1 -fsanitize=fuzzer)
+target_link_options(fuzz_splitter PRIVATE -fsanitize=fuzzer)
+target_link_libraries(fuzz_splitter PRIVATE sanitizers)
+
 # The programs below start clusters from the initdb on PATH, so one build serves every server version.
 find_package(Threads REQUIRED)
 find_library(LIBPQ pq HINTS ${pg_libdir} REQUIRED)

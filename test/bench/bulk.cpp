@@ -1,5 +1,6 @@
 #include "bench/bulk.hpp"
 
+#include <future>
 #include <stdexcept>
 
 #include "bench/database.hpp"
@@ -50,8 +51,7 @@ public:
         prepare(session_, way);
         const std::string wal_position = "SELECT pg_current_wal_insert_lsn() - '0/0'";
         const double wal_before = session_.real(wal_position);
-        runs.seconds.push_back(way == Way::split ? time_split()
-                                                 : seconds_of([&] { session_.exec(workload_.statement); }));
+        runs.seconds.push_back(way == Way::split ? time_split() : seconds_of([&] { load(session_); }));
         if (way == Way::braid) require_workers();
         runs.wal_bytes.push_back(session_.real(wal_position) - wal_before);
         runs.table_bytes.push_back(target_size("pg_table_size"));
@@ -62,7 +62,7 @@ public:
         Series serial_shares;
         for (int round = 0; round < 3; ++round) {
             prepare(session_, Way::braid);
-            serial_shares.push_back(run_sampled(session_, workload_.statement).serial_share);
+            serial_shares.push_back(run_sampled(session_, [&] { load(session_); }).serial_share);
         }
         return {peak_buffered_bytes(), private_bytes(Way::stock), private_bytes(Way::braid), median(serial_shares)};
     }
@@ -85,8 +85,19 @@ private:
         session_.exec("CHECKPOINT");
     }
 
+    void load(Connection& writer) {
+        workload_.load ? workload_.load(writer, Part::whole) : void(writer.exec(workload_.statement));
+    }
+
+    void load_halves() {
+        auto second = std::async(std::launch::async, [&] { workload_.load(second_session_, Part::second_half); });
+        workload_.load(session_, Part::first_half);
+        second.get();
+    }
+
     // A range of ctids lets each session read only its own half of the source.
     double time_split() {
+        if (workload_.load) return seconds_of([&] { load_halves(); });
         const std::string middle =
             session_.text("SELECT format('''(%s,0)''', pg_relation_size('" + workload_.source + "') / 8192 / 2)");
         return seconds_of([&] {
@@ -111,10 +122,11 @@ private:
     double private_bytes(Way way) {
         Connection fresh = connect();
         prepare(fresh, way);
-        return run_sampled(fresh, workload_.statement).peak_private_bytes;
+        return run_sampled(fresh, [&] { load(fresh); }).peak_private_bytes;
     }
 
     double peak_buffered_bytes() {
+        if (workload_.load) return 0;  // COPY has no EXPLAIN.
         prepare(session_, Way::braid);
         const std::string plan = session_.text("EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) " + workload_.statement);
         const std::string key = "\"Peak Buffered Bytes\":";

@@ -2,10 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
+#include "support/connection.hpp"
+
 namespace bench {
+
+enum class Part { whole, first_half, second_half };
+using Load = std::function<void(support::Connection&, Part)>;
 
 struct BulkCase {
     std::string name;
@@ -16,6 +22,7 @@ struct BulkCase {
     std::string statement;
     std::string source;            // The table the statement ends on. Split sessions add a WHERE to take half of it.
     bool compare_routing = false;  // Also time the other routings, and a single writer.
+    Load load{};                   // Runs in place of the statement.
 };
 
 struct SmallCase {

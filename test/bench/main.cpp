@@ -2,6 +2,7 @@
 #include <iostream>
 #include <thread>
 
+#include "bench/copy_cases.hpp"
 #include "bench/database.hpp"
 #include "bench/report.hpp"
 
@@ -11,7 +12,7 @@ namespace {
 void check_case_names(const Options& options) {
     std::set<std::string> unknown = options.cases;
     std::string known;
-    for (const BulkCase& workload : bulk_cases(options.rows)) {
+    for (const BulkCase& workload : with_copy_cases(bulk_cases(options.rows))) {
         unknown.erase(workload.name);
         known += workload.name + ", ";
     }
@@ -43,12 +44,12 @@ bool run(const Options& options) {
     bool ok = true;
     std::vector<BulkResult> bulk;
     std::vector<SmallResult> small;
-    for (const BulkCase& workload : bulk_cases(options.rows)) {
+    for (const BulkCase& workload : with_copy_cases(bulk_cases(options.rows))) {
         if (!options.selects(workload.name)) continue;
         ok &= attempt(workload.name, [&] { bulk.push_back(measure(*cluster, workload, options)); });
     }
     if (options.selects("small")) {
-        for (const SmallCase& workload : small_cases()) {
+        for (const SmallCase& workload : with_copy_cases(small_cases())) {
             ok &= attempt(workload.label, [&] { small.push_back(measure(*cluster, workload, options)); });
         }
     }

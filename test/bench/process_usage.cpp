@@ -5,8 +5,8 @@
 #include <ctime>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <map>
-#include <thread>
 
 namespace bench {
 namespace {
@@ -62,7 +62,7 @@ private:
 
 }  // namespace
 
-ProcessUsage run_sampled(support::Connection& session, const std::string& statement) {
+ProcessUsage run_sampled(const support::Connection& session, const std::function<void()>& work) {
     const pid_t leader = session.backend_pid();
     WorkerWatch watch(leader);
     ProcessUsage usage;
@@ -71,10 +71,9 @@ ProcessUsage run_sampled(support::Connection& session, const std::string& statem
     double leader_cpu = leader_cpu_at_start;
     double serial_cpu = 0;
 
-    session.send(statement);
+    std::future<void> done = std::async(std::launch::async, work);
     for (bool running = true; running;) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
-        running = session.busy();
+        running = done.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready;
         const std::vector<pid_t> workers = watch.alive();
         const double now = cpu_seconds(leader);
         if (workers.empty()) serial_cpu += now - leader_cpu;
@@ -87,7 +86,7 @@ ProcessUsage run_sampled(support::Connection& session, const std::string& statem
         }
         usage.peak_private_bytes = std::max(usage.peak_private_bytes, bytes);
     }
-    if (const support::Outcome outcome = session.wait(); !outcome.ok()) throw support::SqlError(outcome, statement);
+    done.get();
 
     double all_cpu = leader_cpu - leader_cpu_at_start;
     for (const auto& [worker, seconds] : worker_cpu) all_cpu += seconds;

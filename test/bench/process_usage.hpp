@@ -2,7 +2,7 @@
 // Sampling takes CPU time itself, so it is never done during a timed run.
 #pragma once
 
-#include <string>
+#include <functional>
 
 #include "support/connection.hpp"
 
@@ -13,6 +13,6 @@ struct ProcessUsage {
     double serial_share = 0;        // The leader's CPU time while no worker is alive, over everyone's CPU time.
 };
 
-ProcessUsage run_sampled(support::Connection& session, const std::string& statement);
+ProcessUsage run_sampled(const support::Connection& session, const std::function<void()>& work);
 
 }  // namespace bench

@@ -71,7 +71,8 @@ void print_resources(const std::vector<BulkResult>& results) {
         };
         const Resources& used = *result.resources;
         rows.push_back({result.workload.name, against_stock(&Runs::wal_bytes), against_stock(&Runs::table_bytes),
-                        against_stock(&Runs::total_bytes), megabytes(used.peak_buffered_bytes),
+                        against_stock(&Runs::total_bytes),
+                        result.workload.load ? "-" : megabytes(used.peak_buffered_bytes),
                         megabytes(used.braid_private_bytes), megabytes(used.stock_private_bytes),
                         fixed(100 * used.serial_share, 1) + "%"});
     }
