@@ -107,9 +107,11 @@ SELECT check_query($$SELECT id FROM t UNION ALL SELECT id FROM parent UNION ALL 
 SET enable_partitionwise_join = on;
 SET enable_partitionwise_aggregate = on;
 SELECT check_query($$SELECT t.note, u.id FROM t JOIN u USING (kind, id)$$);
+SET braid.enable_exchange = off;
 SELECT check_query($$SELECT kind, count(DISTINCT note) FROM u GROUP BY kind$$);
 SELECT check_query($$SELECT kind, count(DISTINCT note) FROM u GROUP BY kind ORDER BY 2$$);
 SELECT check_query($$SELECT id % 5, count(*) FROM u GROUP BY 1$$);
+RESET braid.enable_exchange;
 RESET enable_partitionwise_join;
 RESET enable_partitionwise_aggregate;
 

@@ -47,11 +47,13 @@ TRUNCATE t;
 -- A source that groups, sorts or limits keeps its Gather.
 SET parallel_setup_cost = 0;
 SET parallel_tuple_cost = 0;
+SET braid.enable_exchange = off;
 SELECT spine(plan_of(statement)), compare(statement) FROM unnest(ARRAY[
     'INSERT INTO t SELECT count(*), kind FROM source GROUP BY kind',
     'INSERT INTO t SELECT * FROM source ORDER BY note',
     'INSERT INTO t SELECT * FROM source ORDER BY note LIMIT 1000',
     'INSERT INTO t SELECT 1, 1 FROM source WHERE md5(note) > note OR id > 0 LIMIT 2900']) statement;
+RESET braid.enable_exchange;
 
 -- Equal volatile expressions keep their own values.
 CREATE TABLE keys (id int, a uuid DEFAULT gen_random_uuid(), b uuid DEFAULT gen_random_uuid());

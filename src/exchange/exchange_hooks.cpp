@@ -1,5 +1,6 @@
 #include "braid/exchange/bucket_loop.hpp"
 #include "braid/exchange/exchange_paths.hpp"
+#include "braid/exchange/totals_node.hpp"
 #include "braid/pg/planning.hpp"
 #include "braid/settings.hpp"
 
@@ -50,12 +51,7 @@ PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamLi
     if (settings::force && settings::enable_exchange && query->resultRelation == 0) {
         pg::split_any_scan();
     }
-    PlannedStmt* statement =
-        (previous_planner != nullptr ? previous_planner : standard_planner)(query, text, options, parameters);
-    if (statement->parallelModeNeeded) {
-        finish_distinct_aggregates(statement);
-    }
-    return statement;
+    return (previous_planner != nullptr ? previous_planner : standard_planner)(query, text, options, parameters);
 }
 
 }  // namespace
@@ -64,6 +60,7 @@ void install_exchange() {
     ExchangeNode::Methods::register_methods();
     BucketsNode::Methods::register_methods();
     HashJoinNode::Methods::register_methods();
+    TotalsNode::Methods::register_methods();
     previous_planner = std::exchange(planner_hook, plan_statement);
     previous_upper_hook = std::exchange(create_upper_paths_hook, add_upper_paths);
     previous_join_hook = std::exchange(set_join_pathlist_hook, add_paths_for_join);

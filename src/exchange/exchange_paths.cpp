@@ -1,6 +1,7 @@
 #include "braid/exchange/exchange_paths.hpp"
 
 #include "braid/exchange/bucket_loop.hpp"
+#include "braid/exchange/totals_node.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/settings.hpp"
 
@@ -149,6 +150,12 @@ Path* make_loop_path(RelOptInfo* rel, Path* body, Cost filling_cost, const Divis
         path->startup_cost *= kForcedDiscount;
         path->total_cost *= kForcedDiscount;
     }
+    return path;
+}
+
+Path* make_totals_path(RelOptInfo* rel, Path* final_aggregate) {
+    Path* path = &make_path<TotalsNode>(rel, final_aggregate)->path;
+    path->pathtarget = rel->reltarget;
     return path;
 }
 

@@ -98,6 +98,10 @@ void print_small(const std::vector<SmallResult>& results) {
 void print_reads(const std::vector<ReadResult>& results) {
     std::vector<Cells> rows;
     for (const ReadResult& result : results) {
+        if (result.stock.empty()) {
+            rows.push_back({result.workload.name, "", "", "stock's plan", "", "", ""});
+            continue;
+        }
         const Series pairs = ratios(result.stock, result.braid);
         rows.push_back({result.workload.name, fixed(1000 * median(result.stock), 1),
                         fixed(1000 * median(result.braid), 1), fixed(median(pairs)), range(pairs, 0, 1),

@@ -39,6 +39,7 @@ bool is_fit_for_workers(PlannerInfo* root, const void* expressions);
 Path* make_exchange_path(Path* input, const Keys& keys, const Division& division);
 // `filling_cost` is that of the exchanges at the foot of `body`.
 Path* make_loop_path(RelOptInfo* rel, Path* body, Cost filling_cost, const Division& division);
+Path* make_totals_path(RelOptInfo* rel, Path* final_aggregate);
 Path* make_gather_path(PlannerInfo* root, RelOptInfo* rel, Path* partial, double rows);
 // Offers a partial path for an upper relation, alone and under a Gather.
 void offer(PlannerInfo* root, RelOptInfo* rel, Path* partial, double rows);
@@ -48,9 +49,6 @@ void add_distinct_paths(PlannerInfo* root, RelOptInfo* input, RelOptInfo* output
 void add_window_paths(PlannerInfo* root, RelOptInfo* input, RelOptInfo* output);
 void add_join_paths(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner, JoinType type,
                     JoinPathExtraData* extra);
-
-// The values of a DISTINCT aggregate that was computed in parts are already distinct when they are combined.
-void finish_distinct_aggregates(PlannedStmt* statement);
 
 void install_exchange();
 
