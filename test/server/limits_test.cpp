@@ -121,6 +121,7 @@ BOOST_AUTO_TEST_CASE(load_falls_back_when_shared_memory_cannot_be_reserved) {
 
 // Stock builds the hash table in private memory, so it would not fail.
 BOOST_AUTO_TEST_CASE(join_keeps_the_stock_source_when_its_shared_hash_table_may_not_fit) {
+    db.exec("SET braid.enable_exchange = off");
     Server server(Settings{}, limit_file_size_to_32_megabytes);
     Connection& db = server.db;
     create_source(db, 150'000, "0", "repeat(md5(id::text), 4)");
