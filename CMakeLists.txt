@@ -11,7 +11,7 @@ add_compile_options(-Wall -Wextra)
 option(BRAID_SANITIZE "Build the module and the unit tests with ASan and UBSan" OFF)
 add_library(sanitizers INTERFACE)
 if(BRAID_SANITIZE)
-    target_compile_options(sanitizers INTERFACE -g -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_compile_options(sanitizers INTERFACE -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_link_options(sanitizers INTERFACE -fsanitize=address,undefined)
 endif()
 
@@ -32,13 +32,15 @@ target_link_libraries(pg_braid PRIVATE sanitizers)
 install(TARGETS pg_braid DESTINATION ${pg_pkglibdir})
 install(FILES pg_braid.control ${install_scripts} DESTINATION ${pg_sharedir}/extension)
 
-# A Boost.Test program. Its main.cpp includes the whole runner, which a precompiled header would get in front of.
+# Compiled once and without sanitizers, because it takes longer than any test file.
+add_library(test_runner OBJECT EXCLUDE_FROM_ALL test/runner.cpp)
+
 function(add_test_program name folder)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
     add_executable(${name} EXCLUDE_FROM_ALL ${sources} ${ARGN})
     target_compile_options(${name} PRIVATE -O0)
     target_precompile_headers(${name} PRIVATE <boost/test/unit_test.hpp> <chrono> <functional> <random> <thread>)
-    set_source_files_properties(${folder}/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+    target_link_libraries(${name} PRIVATE test_runner)
 endfunction()
 
 # No server include path here, so a server header that leaks into policy/ fails the build.

@@ -40,7 +40,11 @@ configure_cmake() {
 
 # Builds unit_tests, server_tests or bench in $build/programs.
 build_program() {
-    [ -e "$build/programs/build.ninja" ] || configure_cmake "$build/programs" -DBRAID_SANITIZE=ON
-    say "Building $1"
-    ninja --quiet -j"$(nproc)" -C "$build/programs" "$1" >&2
+    mkdir -p "$build"
+    (
+        flock 9 # Runs on different servers share the folder.
+        [ -e "$build/programs/build.ninja" ] || configure_cmake "$build/programs" -DBRAID_SANITIZE=ON
+        say "Building $1"
+        ninja --quiet -j"$(nproc)" -C "$build/programs" "$1" >&2
+    ) 9>"$build/programs.lock"
 }

@@ -68,10 +68,12 @@ build_assert_server() (
     # Only the upstream archive: Debian's patches would send the modules to /usr/lib, whatever the prefix.
     tar -xf postgresql-15_*.orig.tar.bz2 --strip-components=1
     {
-        ./configure --prefix="$servers/$1" --enable-cassert --enable-debug --without-readline --with-lz4 CFLAGS=-O1
-        make -j"$(nproc)" world-bin
-        make install-world-bin
-        make -C src/test/isolation install
+        ./configure --prefix="$servers/$1" --enable-cassert --without-readline --with-lz4 CFLAGS=-Og
+        make -j"$(nproc)" install
+        for folder in src/test/isolation \
+            contrib/{amcheck,auto_explain,pg_stat_statements,pg_walinspect,postgres_fdw,test_decoding}; do
+            make -j"$(nproc)" -C "$folder" install
+        done
     } >log 2>&1
 )
 

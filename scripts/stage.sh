@@ -17,7 +17,7 @@ staged() {
     local name inherited=()
     for name in "${!PG@}"; do inherited+=(-u "$name"); done
     unprivileged env "${inherited[@]}" PATH="$staged_bin:$PATH" HOME="$work" TMPDIR="$work" PGHOST="$work" \
-        BRAID_DATA="$scratch/data" "$@"
+        BRAID_DATA="$scratch/data" BRAID_DOCS="$scratch/docs" "$@"
 }
 
 # Server processes overwrite their environment, so those are known by their private executable instead.
@@ -79,7 +79,7 @@ stage_server() {
     link_folder "$("$pg_config" --sharedir)"
     link_folder "$("$pg_config" --sharedir)/extension"
     make_module install DESTDIR="$scratch/server"
-    share "$root/data"
+    share "$root/data" "$root/docs"
 }
 
 # Copies files to $scratch, because the unprivileged user may have no way into the checkout.

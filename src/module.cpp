@@ -1,4 +1,5 @@
 #include "braid/append/append_node.hpp"
+#include "braid/backfill/launcher.hpp"
 #include "braid/copy/copy_load.hpp"
 #include "braid/exchange/exchange_paths.hpp"
 #include "braid/pg/planning.hpp"
@@ -21,5 +22,6 @@ PGDLLEXPORT void _PG_init() {
     braid::write::install_insert_planner();
     braid::write::install_insert_executor();
     braid::copy::install_copy();
+    braid::backfill::install_launcher();
 }
 }

@@ -8,6 +8,7 @@ bool enable_write = true;
 bool enable_append = true;
 bool enable_exchange = true;
 bool force = false;
+bool expects_bulk_loads = false;
 
 namespace {
 

@@ -12,6 +12,8 @@ extern bool enable_write;
 extern bool enable_append;
 extern bool enable_exchange;
 extern bool force;
+// Set in a process whose loads are all of a known, moderate size, and should be batched from their first row.
+extern bool expects_bulk_loads;
 
 // Processes that may write, the leader included.
 int writers();

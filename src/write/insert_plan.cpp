@@ -110,7 +110,8 @@ PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamLi
         return stock;
     }
     collect_omitted_columns(query, &details.code);
-    details.known_large = settings::force || source->plan_rows >= kKnownLargeRows;
+    details.known_large = settings::force || source->plan_rows >= kKnownLargeRows ||
+                          (settings::expects_bulk_loads && !traits.size_is_a_guess);
     if (spare != nullptr && (details.known_large || is_costly) && !parallel_plan_could_differ(spare)) {
         add_parallel_statement(&details, stock, {plan_as_usual, spare, text, options, parameters});
     }

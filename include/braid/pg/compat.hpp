@@ -50,6 +50,15 @@ inline bool is_varlena_column(TupleDesc descriptor, int index) {
 #endif
 }
 
+// From 18 on, a NOT NULL constraint can be NOT VALID.
+inline bool is_known_not_null(TupleDesc descriptor, int index) {
+#if PG_VERSION_NUM >= 180000
+    return TupleDescCompactAttr(descriptor, index)->attnullability == ATTNULLABLE_VALID;
+#else
+    return TupleDescAttr(descriptor, index)->attnotnull;
+#endif
+}
+
 inline MinimalTuple minimal_tuple_from(HeapTuple tuple) {
 #if PG_VERSION_NUM >= 180000
     return minimal_tuple_from_heap_tuple(tuple, 0);

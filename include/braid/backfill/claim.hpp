@@ -1,0 +1,24 @@
+#pragma once
+
+#include "braid/backfill/store.hpp"
+
+namespace braid::backfill {
+
+// What a worker does next.
+struct Claim {
+    enum class Action { Run, Wait, Leave };
+
+    Action action = Action::Leave;
+    const Stream* stream = nullptr;  // set before anything is tried that could fail because of it
+    int slot = 0;
+    int64 wait_us = 0;
+};
+
+// Finds a batch that nobody is running, or cuts the next one from a stream and stores its range in a free slot. The
+// caller holds the job's lock, and commits before it runs the batch.
+void claim_batch(const Job& job, Claim* claim);
+
+// Records whose turn it is. Empty means everybody's.
+std::optional<policy::Step> advance_turn(const Job& job, std::span<const Stream> streams);
+
+}  // namespace braid::backfill
