@@ -121,11 +121,11 @@ BOOST_AUTO_TEST_CASE(load_falls_back_when_shared_memory_cannot_be_reserved) {
 
 // Stock builds the hash table in private memory, so it would not fail.
 BOOST_AUTO_TEST_CASE(join_keeps_the_stock_source_when_its_shared_hash_table_may_not_fit) {
-    db.exec("SET braid.enable_exchange = off");
     Server server(Settings{}, limit_file_size_to_32_megabytes);
     Connection& db = server.db;
     create_source(db, 150'000, "0", "repeat(md5(id::text), 4)");
     db.exec("CREATE TABLE t (id bigint, same bool); SET work_mem = '256MB'; SET enable_mergejoin = off");
+    db.exec("SET braid.enable_exchange = off");
     const std::string insert = "INSERT INTO t SELECT id, a.v = b.v FROM s a JOIN s b USING (id)";
     BOOST_TEST(contains(result_text(db.exec("EXPLAIN " + insert)), "Parallel Hash"));
     BOOST_TEST(ExplainedInsert(db, insert).text("Source") == "serial");

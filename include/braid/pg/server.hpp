@@ -134,6 +134,7 @@ extern "C" {
 #include "utils/fmgroids.h"
 #include "utils/freepage.h"
 #include "utils/guc.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/partcache.h"
