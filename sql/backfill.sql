@@ -74,7 +74,7 @@ CALL braid.backfill_wait('denied');
 SELECT attempt($$start('denied')$$);
 
 -- Nobody else sees it, changes it or forges one, not even a member of its owner.
-SELECT job AS dumped FROM braid.backfill_export() WHERE job ->> 'name' = 'denied' \gset
+SELECT job AS dumped FROM braid.backfill_export() WHERE name = 'denied' \gset
 SET ROLE regress_braid_other;
 SELECT count(*) FROM braid.backfill_progress;
 SELECT count(*) FROM braid.backfill_export();

@@ -274,7 +274,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION braid.backfill_export() RETURNS TABLE (job jsonb)
+CREATE FUNCTION braid.backfill_export() RETURNS TABLE (name text, job jsonb)
 AS 'MODULE_PATHNAME', 'braid_backfill_export' LANGUAGE C;
 
 CREATE FUNCTION braid.backfill_import(job jsonb) RETURNS void

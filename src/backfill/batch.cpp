@@ -95,7 +95,7 @@ void run_batch(const Stream& stream, int slot, std::optional<KeyRange>* range) {
     if (taken.empty()) {
         return;
     }
-    *range = KeyRange{taken.front().texts("after_key"), taken.front().texts("up_to_key")};
+    *range = KeyRange{taken.front().strings("after_key"), taken.front().strings("up_to_key")};
 
     const Source source = Source::reopen(stream);
     // Its values may point into the source's TOAST table. The transaction's first snapshot keeps those from VACUUM.

@@ -11,7 +11,7 @@ constexpr int64 kLongestWait = 250'000;
 bool is_held_back(const Job& job) {
     static StoreQuery check("SELECT braid.backfill_health(j) AS reason FROM braid.backfill_jobs j WHERE id = $1");
     static StoreQuery save("UPDATE braid.backfill_jobs SET held_by = $2 WHERE id = $1 AND held_by IS DISTINCT FROM $2");
-    const char* reason = job.has_health_limits ? check({job.id}).front().text("reason") : nullptr;
+    const char* reason = job.has_health_limits ? check({job.id}).front().string("reason") : nullptr;
     if (reason != nullptr || job.held_by != nullptr) {
         save({job.id, reason});
     }

@@ -93,11 +93,11 @@ BRAID_SQL_FUNCTION(braid_backfill_drop) {
 
 BRAID_SQL_FUNCTION(braid_backfill_export) {
     static StoreQuery readable(R"(
-        SELECT braid.backfill_to_json(j) AS job FROM braid.backfill_jobs j
+        SELECT name, braid.backfill_to_json(j) AS job FROM braid.backfill_jobs j
         WHERE owner = $1 OR has_table_privilege($1, 'braid.backfill_streams', 'SELECT') ORDER BY name)");
     pg::ResultRows result(fcinfo);
     for (const pg::Row& row : readable({GetUserId()})) {
-        result.add({row.datum("job")});
+        result.add({row.datum("name"), row.datum("job")});
     }
     return 0;
 }

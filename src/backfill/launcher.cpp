@@ -192,7 +192,7 @@ extern "C" PGDLLEXPORT void braid_backfill_scout(Datum database) {
     for (const pg::Row& job : store_exists() ? unfinished({}) : std::span<pg::Row>()) {
         if (!enqueue({MyDatabaseId, job.oid("owner"), job.integer("id"), 0})) {
             ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-                    errmsg("backfill job \"%s\" was not resumed, because %zu others are waiting", job.text("name"),
+                    errmsg("backfill job \"%s\" was not resumed, because %zu others are waiting", job.string("name"),
                            kMostWaitingJobs));
         }
     }

@@ -43,7 +43,7 @@ const char* describe_order(Oid family, Oid collation) {
         SELECT concat_ws(' ', opfname, CASE WHEN collname = 'default' THEN datcollate ELSE collname END) AS name
         FROM pg_opfamily f LEFT JOIN pg_collation c ON c.oid = $2, pg_database
         WHERE f.oid = $1 AND datname = current_database())");
-    return query({family, collation}).front().text("name");
+    return query({family, collation}).front().string("name");
 }
 
 // The lock stays, so the relation's definition does too.

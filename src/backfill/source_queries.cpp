@@ -47,12 +47,14 @@ struct BatchReceiver {
     }
 
     static bool receive(TupleTableSlot* row, DestReceiver* self) {
-        bool is_null = false;
-        if (!DatumGetBool(slot_getattr(row, row->tts_tupleDescriptor->natts, &is_null))) {
+        EphemeralNamedRelation batch = of(self)->batch;
+        slot_getallattrs(row);
+        if (!DatumGetBool(row->tts_values[batch->md.tupdesc->natts])) {
             return false;
         }
-        tuplestore_puttupleslot(static_cast<Tuplestorestate*>(of(self)->batch->reldata), row);
-        ++of(self)->batch->md.enrtuples;
+        tuplestore_putvalues(static_cast<Tuplestorestate*>(batch->reldata), batch->md.tupdesc, row->tts_values,
+                             row->tts_isnull);
+        ++batch->md.enrtuples;
         return true;
     }
 

@@ -88,7 +88,7 @@ std::optional<Job> Job::load(int id) {
         steps[i] = {DatumGetInt32(step_streams[i]), DatumGetInt64(step_rows[i])};
     }
     return Job{.id = id,
-               .name = row.text("name"),
+               .name = row.string("name"),
                .owner = row.oid("owner"),
                .is_started = row.flag("started"),
                .is_paused = row.flag("paused"),
@@ -97,7 +97,7 @@ std::optional<Job> Job::load(int id) {
                .steps = steps,
                .turn = row.datum("turn") ? std::optional(row.integer("turn")) : std::nullopt,
                .has_health_limits = row.flag("has_health_limits"),
-               .held_by = row.text("held_by")};
+               .held_by = row.string("held_by")};
 }
 
 Job Job::find(const char* name) {
@@ -137,18 +137,18 @@ std::span<Stream> Stream::load_all(int job) {
         return Stream{.job = job,
                       .number = row.integer("number"),
                       .source = row.oid("source"),
-                      .source_name = row.text("source_name"),
+                      .source_name = row.string("source_name"),
                       .target = row.oid("target"),
-                      .statement = row.text("statement"),
-                      .search_path = row.text("search_path"),
-                      .key_columns = row.texts("key_columns"),
-                      .key_order = row.text("key_order"),
+                      .statement = row.string("statement"),
+                      .search_path = row.string("search_path"),
+                      .key_columns = row.strings("key_columns"),
+                      .key_order = row.string("key_order"),
                       .batch_rows = row.integer("batch_rows"),
                       .is_stopped = row.flag("paused") || row.datum("error").has_value() ||
                                     row.bigint("rows_per_second") == policy::TokenBucket::kPaused,
                       .bucket = bucket_in(row),
-                      .last_key = row.texts("last_key"),
-                      .claimed_key = row.texts("claimed_key"),
+                      .last_key = row.strings("last_key"),
+                      .claimed_key = row.strings("claimed_key"),
                       .progress = {row.bigint("rows_claimed"), row.bigint("rows_pending"), row.flag("exhausted")},
                       .free_slot = row.integer("free_slot"),
                       .tried_at = std::max(row.bigint("claimed_at"), row.bigint("blocked_at"))};

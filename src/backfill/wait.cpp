@@ -26,10 +26,11 @@ void require_visible_progress(const Job& job, bool can_commit) {
 
 void raise_any_failure(const char* job, std::span<const pg::Row> streams) {
     for (const pg::Row& stream : streams) {
-        if (const char* code = stream.text("error_code")) {
-            ereport(ERROR, errcode(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])),
-                    errmsg("backfill job \"%s\" failed on %s: %s", job, stream.text("name"), stream.text("last_error")),
-                    errhint("Fix the cause, then call braid.backfill_resume()."));
+        if (const char* code = stream.string("error_code")) {
+            ereport(
+                ERROR, errcode(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])),
+                errmsg("backfill job \"%s\" failed on %s: %s", job, stream.string("name"), stream.string("last_error")),
+                errhint("Fix the cause, then call braid.backfill_resume()."));
         }
     }
 }
@@ -47,7 +48,7 @@ bool look_at(const char* name, bool reports) {
     raise_any_failure(name, streams);
     if (reports) {
         for (const pg::Row& stream : streams) {
-            ereport(NOTICE, errmsg("%s", stream.text("summary")));
+            ereport(NOTICE, errmsg("%s", stream.string("summary")));
         }
         // Without the launcher, nobody else would try again.
         if (std::ranges::any_of(streams, [](const pg::Row& stream) { return stream.flag("lacks_worker"); })) {

@@ -98,8 +98,9 @@ private:
         if (job && job->owner == request_.owner && job->may_run()) {
             claim_among_others(*job);
         }
-        has_joined_ = claim_.action != Claim::Action::Leave;
-        pgstat_report_appname(has_joined_ ? psprintf("pg_braid backfill %d", request_.job) : "");
+        if (claim_.action == Claim::Action::Leave) {
+            pgstat_report_appname("");
+        }
     }
 
     void claim_among_others(const Job& job) {
@@ -109,9 +110,12 @@ private:
             others = count_workers(job);
             counted_at_ = now;
         }
-        if (others < job.workers) {
-            claim_batch(job, &claim_);
+        if (others >= job.workers) {
+            return;
         }
+        has_joined_ = true;
+        pgstat_report_appname(psprintf("pg_braid backfill %d", job.id));  // what braid.backfill_workers() counts
+        claim_batch(job, &claim_);
         if (claim_.action == Claim::Action::Run && others && *others + 1 < job.workers) {
             try_start_worker({request_.database, request_.owner, request_.job, 0});
         }

@@ -37,7 +37,7 @@ double Row::real(const char* column) const {
     return value ? DatumGetFloat8(*value) : 0;
 }
 
-const char* Row::text(const char* column) const {
+const char* Row::string(const char* column) const {
     const std::optional<Datum> value = datum(column);
     return value ? TextDatumGetCString(*value) : nullptr;
 }
@@ -55,7 +55,7 @@ std::span<Datum> Row::array(const char* column) const {
     return {elements, static_cast<size_t>(count)};
 }
 
-List* Row::texts(const char* column) const {
+List* Row::strings(const char* column) const {
     List* list = NIL;
     for (const Datum element : array(column)) {
         list = lappend(list, TextDatumGetCString(element));

@@ -21,7 +21,9 @@ void check_case_names(const Options& options) {
         known += workload.name + ", ";
     }
     unknown.erase("small");
-    if (!unknown.empty()) throw std::invalid_argument("no case '" + *unknown.begin() + "' among " + known + "small");
+    unknown.erase("backfill");
+    if (!unknown.empty())
+        throw std::invalid_argument("no case '" + *unknown.begin() + "' among " + known + "small, backfill");
 }
 
 // A case that fails is reported and left out, so that the others' minutes of measuring are not lost.
@@ -53,6 +55,9 @@ bool run(const Options& options) {
             ok &= attempt(workload.label, [&] { small.push_back(measure(*cluster, workload, options)); });
         }
     }
+    std::vector<BackfillResult> backfills;
+    if (options.selects("backfill"))
+        ok &= attempt("backfill", [&] { backfills = measure_backfills(*cluster, options); });
     std::vector<ReadResult> reads;
     ReadRunner reader(*cluster, options);
     for (const ReadCase& workload : read_cases(options.rows)) {
@@ -63,7 +68,7 @@ bool run(const Options& options) {
     std::cout << "PostgreSQL " << version << ", " << std::thread::hardware_concurrency() << " cores, fsync "
               << (options.fsync ? "on" : "off") << ", medians of " << options.pairs << " pairs after a warm-up"
               << (options.pairs < 5 ? " (too few to publish)" : "") << ".\n";
-    print_report(bulk, small, reads);
+    print_report(bulk, small, backfills, reads);
     return ok;
 }
 

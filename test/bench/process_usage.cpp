@@ -20,8 +20,6 @@ double status_field(pid_t pid, const std::string& label) {
     return 0;
 }
 
-double private_bytes(pid_t pid) { return 1024 * status_field(pid, "RssAnon:"); }
-
 // 0 once the process has gone. The clock is finer than the hundredths of a second in /proc/PID/stat.
 double cpu_seconds(pid_t pid) {
     clockid_t clock = 0;
@@ -62,6 +60,8 @@ private:
 
 }  // namespace
 
+double private_bytes_of(pid_t pid) { return 1024 * status_field(pid, "RssAnon:"); }
+
 ProcessUsage run_sampled(const support::Connection& session, const std::function<void()>& work) {
     const pid_t leader = session.backend_pid();
     WorkerWatch watch(leader);
@@ -79,9 +79,9 @@ ProcessUsage run_sampled(const support::Connection& session, const std::function
         if (workers.empty()) serial_cpu += now - leader_cpu;
         leader_cpu = now;
 
-        double bytes = private_bytes(leader);
+        double bytes = private_bytes_of(leader);
         for (const pid_t worker : workers) {
-            bytes += private_bytes(worker);
+            bytes += private_bytes_of(worker);
             worker_cpu[worker] = std::max(worker_cpu[worker], cpu_seconds(worker));
         }
         usage.peak_private_bytes = std::max(usage.peak_private_bytes, bytes);

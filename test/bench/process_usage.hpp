@@ -13,6 +13,8 @@ struct ProcessUsage {
     double serial_share = 0;        // The leader's CPU time while no worker is alive, over everyone's CPU time.
 };
 
+double private_bytes_of(pid_t pid);
+
 ProcessUsage run_sampled(const support::Connection& session, const std::function<void()>& work);
 
 }  // namespace bench

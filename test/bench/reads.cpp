@@ -10,6 +10,9 @@ namespace {
 
 using support::Connection;
 
+// In place of a node, for a statement that EXPLAIN does not take.
+const std::string no_plan = "-";
+
 // Rows spread evenly. Partition 0 is a little larger, so that it is the first that a worker starts, and id 1 leads it.
 std::string even_table(std::int64_t rows, int partitions) {
     const std::string count = std::to_string(partitions);
@@ -153,6 +156,11 @@ std::vector<ReadCase> read_cases(std::int64_t rows) {
                   " GROUP BY CASE WHEN id % 20 = 0 THEN u END) groups",
          .node = "BraidExchange"},
         {.name = "plain1000", .target = 0.97, .setup = even_table(3 * rows, 1000), .query = plain},
+        {.name = "planning",
+         .target = 0.97,
+         .setup = "CREATE TABLE t AS SELECT 1 AS a, 2 AS b",
+         .query = "DO $$ BEGIN FOR i IN 1..20000 LOOP EXECUTE 'SELECT a, count(*) FROM t GROUP BY a'; END LOOP; END $$",
+         .node = no_plan},
         {.name = "mixed",
          .target = 0.95,
          .setup = mixed_tables(rows),
@@ -187,9 +195,10 @@ ReadResult ReadRunner::measure(const ReadCase& workload) {
         throw std::runtime_error("the rival's rows differ from stock's");
     }
     ReadResult result{workload, {}, {}, {}};
-    if (!workload.node.empty()) {
+    if (!workload.node.empty() && workload.node != no_plan) {
         require_parallel_node(braid, workload);
-    } else if (braid.text("EXPLAIN (FORMAT JSON) " + workload.query).find("Braid") == std::string::npos) {
+    } else if (workload.node.empty() &&
+               braid.text("EXPLAIN (FORMAT JSON) " + workload.query).find("Braid") == std::string::npos) {
         return result;  // The plan is stock's.
     }
     for (std::int64_t round = 0; round < options_.pairs; ++round) {

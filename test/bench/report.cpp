@@ -95,6 +95,21 @@ void print_small(const std::vector<SmallResult>& results) {
                 {"Statement", "Stock us", "pg_braid us", "Ratio", "Quartiles", "Target"}, rows);
 }
 
+void print_backfills(const std::vector<BackfillResult>& results) {
+    std::vector<Cells> rows;
+    for (const BackfillResult& result : results) {
+        const Series pairs = ratios(result.loop, result.job);
+        rows.push_back({std::to_string(result.batch_rows), fixed(1000 * median(result.loop), 0),
+                        fixed(1000 * median(result.job), 0), fixed(median(pairs)), range(pairs, 0, 1),
+                        verdict(median(pairs), backfill_target), fixed(result.late_over_early),
+                        megabytes(result.worker_bytes)});
+    }
+    print_table(
+        "Backfills with two workers, against a PL/pgSQL keyset loop. Drift is the time of the job's last tenth\n"
+        "over that of its second. Private is a worker's peak RssAnon.",
+        {"Batch rows", "Loop ms", "Job ms", "Ratio", "Range", "Target", "Drift", "Private MB"}, rows);
+}
+
 void print_reads(const std::vector<ReadResult>& results) {
     std::vector<Cells> rows;
     for (const ReadResult& result : results) {
@@ -115,10 +130,11 @@ void print_reads(const std::vector<ReadResult>& results) {
 }  // namespace
 
 void print_report(const std::vector<BulkResult>& bulk, const std::vector<SmallResult>& small,
-                  const std::vector<ReadResult>& reads) {
+                  const std::vector<BackfillResult>& backfills, const std::vector<ReadResult>& reads) {
     print_speed(bulk);
     print_resources(bulk);
     print_small(small);
+    print_backfills(backfills);
     print_reads(reads);
 }
 

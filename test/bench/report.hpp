@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "bench/backfill.hpp"
 #include "bench/bulk.hpp"
 #include "bench/reads.hpp"
 #include "bench/small.hpp"
@@ -10,6 +11,6 @@
 namespace bench {
 
 void print_report(const std::vector<BulkResult>& bulk, const std::vector<SmallResult>& small,
-                  const std::vector<ReadResult>& reads);
+                  const std::vector<BackfillResult>& backfills, const std::vector<ReadResult>& reads);
 
 }  // namespace bench

@@ -85,10 +85,7 @@ BOOST_AUTO_TEST_CASE(lagging_standby_holds_it_until_it_catches_up_or_vanishes) {
 }
 
 BOOST_AUTO_TEST_CASE(stalled_slot_and_archive_backlog_hold_it) {
-    restart({{"archive_mode", "on"}, {"archive_command", ""}});
-    cluster->take_new_log();
-    db.exec("ALTER SYSTEM SET log_min_messages = error");  // the archiver warns of the empty command
-    restart({});
+    restart({{"archive_mode", "on"}, {"archive_command", "sleep 600"}});
     create_copy_job(50'000, 1000);
     db.exec("SELECT pg_create_physical_replication_slot('stalled', true), pg_switch_wal()");
     set("max_slot_wal => '1kB', max_archive_backlog => 0");
@@ -139,7 +136,7 @@ BOOST_AUTO_TEST_CASE(dump_brings_a_job_back_paused_at_its_checkpoint) {
             {"pg_restore", "--exit-on-error", "--jobs=2", "--dbname", cluster->conninfo("by_" + dumper), file});
         db = cluster->connect("by_" + dumper);
         BOOST_TEST(count_rows(db, "braid.backfill_jobs") == (dumper == "etl" ? 1 : 2));
-        BOOST_TEST(progress("(owner, position, error_code)") == R"((etl,"(400)",23514))");
+        BOOST_TEST(progress("(owner, position, error_code)") == R"row((etl,"(400)",23514))row");
         db.exec("ALTER TABLE t DROP CONSTRAINT picky");
         call("resume", "'s'");
         BOOST_TEST(progress("state") == "paused");

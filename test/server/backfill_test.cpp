@@ -21,9 +21,8 @@ BOOST_AUTO_TEST_CASE(several_workers_copy_one_stream_through_the_batched_path) {
     BOOST_TEST(db.integer(compose("SELECT sum(count) FROM pg_get_wal_stats('{}', pg_current_wal_flush_lsn(), true) "
                                   "WHERE \"resource_manager/record_type\" LIKE 'Heap/INSERT%'",
                                   before)) < 100);
-    BOOST_TEST(progress("(state, rows_estimated, position)") == R"((done,30000,"(30000)"))");
-    wait_until("the workers exit", [&] {
-        return count_rows(db, backfill_workers) == 0; });
+    BOOST_TEST(progress("(state, rows_estimated, position)") == R"row((done,30000,"(30000)"))row");
+    wait_until("the workers exit", [&] { return count_rows(db, backfill_workers) == 0; });
 }
 
 BOOST_AUTO_TEST_CASE(every_kind_of_key_gives_each_row_once) {
@@ -172,7 +171,7 @@ BOOST_AUTO_TEST_CASE(error_stops_its_stream_with_the_key_range_until_it_is_fixed
     BOOST_TEST(failure.sqlstate == "23514");
     BOOST_TEST(contains(failure.message, "[keys after (400) up to (500)]"), failure.message);
     wait_until("the workers exit", [&] { return count_rows(db, backfill_workers) == 0; });
-    BOOST_TEST(progress("(state, position)") == R"((failed,"(400)"))");
+    BOOST_TEST(progress("(state, position)") == R"row((failed,"(400)"))row");
     db.exec("ALTER TABLE t DROP CONSTRAINT picky");
     call("resume");
     finish_copy();

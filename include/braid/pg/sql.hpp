@@ -46,9 +46,9 @@ struct Row {
     // Also reads a timestamp.
     [[nodiscard]] int64 bigint(const char* column) const;
     [[nodiscard]] double real(const char* column) const;
-    [[nodiscard]] const char* text(const char* column) const;
+    [[nodiscard]] const char* string(const char* column) const;
     [[nodiscard]] std::span<Datum> array(const char* column) const;
-    [[nodiscard]] List* texts(const char* column) const;
+    [[nodiscard]] List* strings(const char* column) const;
 };
 
 // Copies the result of the last SPI command into the caller's memory, and ends the SPI connection.
