@@ -185,7 +185,7 @@ List* BatchWriter::open_toast_sources(OpenLeaf* leaf) {
 }
 
 void BatchWriter::insert_into_indexes(OpenLeaf* leaf) {
-    if (std::cmp_equal(leaf->info.ri_NumIndices, leaf->sorted_count)) {
+    if (std::cmp_equal(leaf->info.ri_NumIndices, leaf->sorted_count + leaf->late_count)) {
         return;
     }
     pg::in_context(GetPerTupleMemoryContext(estate_), [&] {

@@ -3,6 +3,7 @@
 #include "braid/pg/catalog.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/write/late_indexes.hpp"
 #include "braid/write/sorted_indexes.hpp"
 
 namespace braid::write {
@@ -100,10 +101,16 @@ bool LeafLocks::admit(Relation table, SharedLeaf& leaf) {
             locked_indexes_ = pg::in_context(memory_, [&] { return lappend_oid(locked_indexes_, index); });
         }
     }
+    if (!TargetSurvey::confirm(leaf.facts, load_->spec.work, leaf.facts.oid == load_->spec.target)) {
+        return false;
+    }
+    if (!load_->spec.skips_conflicts && !leaf.facts.is_foreign) {
+        late_indexes::choose(table, &leaf);
+    }
     if (leaf.facts.may_index_late) {
         SortedIndexes::choose(table, &leaf);
     }
-    return TargetSurvey::confirm(leaf.facts, load_->spec.work, leaf.facts.oid == load_->spec.target);
+    return true;
 }
 
 void LeafLocks::release_indexes() {

@@ -3,6 +3,7 @@
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/settings.hpp"
+#include "braid/write/late_indexes.hpp"
 #include "braid/write/progress.hpp"
 
 namespace braid::write {
@@ -100,10 +101,12 @@ void Load::begin(EState* statement, PlanState* source, Report* report) {
     report_ = report;
     // Not the current command id: a BEFORE STATEMENT trigger may have advanced that.
     spec.command = statement->es_output_cid;
+    first_command_ = GetCurrentCommandId(true);  // marked as used, so that any other write advances it
     spec.progress_slot = progress::begin(spec.target, segment_, statement->es_processed);
     prepare_transaction_for_workers();
 
     NumberedInput* input = NumberedInput::of(source);
+    is_copy_ = input != nullptr;
     crew_ = pg::make<Crew>(segment_, statement, input != nullptr ? error_context_ : error_context_stack);
     writer_ = pg::make<Writer>(shared_, policy::kLeader, statement);
     producer_ = pg::make<Producer>(writer_, input);
@@ -170,7 +173,10 @@ void Load::finish() {
     writer_->close();
     locks().release_indexes();
     count_workers_inserts();
+    late_indexes::build(shared_->leaves(), first_command_);
     writer_->strays().begin_reading();
+    elog(DEBUG2, "pg_braid ran %s, and workers wrote " UINT64_FORMAT " rows", is_copy_ ? "COPY" : "INSERT",
+         rows_written_ - report_->rows_per_writer[policy::kLeader]);
 }
 
 void Load::count_workers_inserts() {

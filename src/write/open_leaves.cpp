@@ -30,20 +30,22 @@ void hand_statistics_to_leader(Relation table, pg_atomic_uint64* total) {
     }
 }
 
-void set_sorted_indexes_apart(OpenLeaf* leaf, const SharedLeaf& shared) {
+void set_indexes_apart(OpenLeaf* leaf, const SharedLeaf& shared) {
     const std::span<Relation> indexes(leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices);
-    for (const Oid oid : shared.sorted_indexes) {
-        if (!OidIsValid(oid)) {
-            break;
-        }
+    const auto skip = [&](Oid oid) {
         const auto found = std::ranges::find(indexes, oid, &RelationData::rd_id);
         if (found == indexes.end()) {
             elog(ERROR, "pg_braid writers disagree on the indexes of \"%s\"", RelationGetRelationName(leaf->table()));
         }
         const auto position = static_cast<int>(found - indexes.begin());
         leaf->info.ri_IndexRelationInfo[position]->ii_ReadyForInserts = false;
-        leaf->sorted_positions[leaf->sorted_count++] = position;
+        return position;
+    };
+    for (const Oid oid : used_part(shared.sorted_indexes)) {
+        leaf->sorted_positions[leaf->sorted_count++] = skip(oid);
     }
+    std::ranges::for_each(used_part(shared.late_indexes), skip);
+    leaf->late_count = used_part(shared.late_indexes).size();
 }
 
 }  // namespace
@@ -101,7 +103,7 @@ OpenLeaf* OpenLeaves::open(LaneId lane) {
         if (load_->spec.skips_conflicts) {
             leaf->arbiters = arbiters_for(leaf, std::span(load_->spec.arbiters).first(load_->spec.arbiter_count));
         }
-        set_sorted_indexes_apart(leaf, load_->leaves()[lane]);
+        set_indexes_apart(leaf, load_->leaves()[lane]);
         verify_wal_agreement(table, leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices);
         return leaf;
     });

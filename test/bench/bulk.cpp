@@ -15,7 +15,8 @@ using support::Connection;
 std::vector<Way> ways_to_time(const BulkCase& workload, const Options& options) {
     std::vector<Way> ways{Way::stock, Way::braid};
     if (options.quick) return ways;
-    ways.push_back(Way::split);
+    // Two sessions cannot share a transaction.
+    if (workload.statement.find(';') == std::string::npos) ways.push_back(Way::split);
     if (workload.compare_routing) ways.insert(ways.end(), {Way::pinned, Way::round_robin, Way::one_writer});
     return ways;
 }
@@ -133,7 +134,9 @@ private:
     double peak_buffered_bytes() {
         if (workload_.load) return 0;  // COPY has no EXPLAIN.
         prepare(session_, Way::braid);
-        const std::string plan = session_.text("EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) " + workload_.statement);
+        std::string explain = workload_.statement;
+        explain.insert(explain.find("INSERT"), "EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) ");
+        const std::string plan = session_.text(explain);
         const std::string key = "\"Peak Buffered Bytes\":";
         const std::size_t position = plan.find(key);
         if (position == std::string::npos) throw std::runtime_error("the plan lacks " + key + "\n" + plan);

@@ -139,6 +139,30 @@ inline TupleTableSlot* project_inserted_row(ResultRelInfo* table, TupleTableSlot
     return ExecProject(projection);
 }
 
+inline void finish_index_inserts([[maybe_unused]] Relation index, [[maybe_unused]] IndexInfo* info) {
+#if PG_VERSION_NUM >= 170000
+    index_insert_cleanup(index, info);
+#endif
+}
+
+// Created, truncated or rewritten in this transaction.
+inline bool has_new_file(Relation relation) {
+#if PG_VERSION_NUM >= 160000
+    const SubTransactionId replaced = relation->rd_firstRelfilelocatorSubid;
+#else
+    const SubTransactionId replaced = relation->rd_firstRelfilenodeSubid;
+#endif
+    return relation->rd_createSubid != InvalidSubTransactionId || replaced != InvalidSubTransactionId;
+}
+
+inline void give_new_file(Relation relation) {
+#if PG_VERSION_NUM >= 160000
+    RelationSetNewRelfilenumber(relation, relation->rd_rel->relpersistence);
+#else
+    RelationSetNewRelfilenode(relation, relation->rd_rel->relpersistence);
+#endif
+}
+
 // The transaction's own record, as opposed to this process's cached view of it.
 inline bool transaction_skips_wal_for(Relation relation) {
 #if PG_VERSION_NUM >= 160000

@@ -65,6 +65,7 @@ private:
                 return state_of(node)->shared_size(context);
             };
             methods.InitializeDSMCustomScan = [](CustomScanState* node, ParallelContext* context, void* memory) {
+                elog(DEBUG2, "pg_braid ran %s in a parallel plan", State::kName);
                 state_of(node)->create_shared(context, memory);
             };
             methods.ReInitializeDSMCustomScan = [](CustomScanState* node, ParallelContext* /*context*/, void* memory) {

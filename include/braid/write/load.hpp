@@ -62,6 +62,8 @@ private:
     bool launch_at_once_;
     policy::Ramp ramp_{0};
     uint64 busy_before_round_ = 0;
+    CommandId first_command_ = 0;
+    bool is_copy_ = false;
     bool in_round_ = false;
     bool leader_produces_ = false;
     uint64 rows_written_ = 0;

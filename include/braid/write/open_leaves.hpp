@@ -20,6 +20,7 @@ struct OpenLeaf {
     // Where in `info` the indexes of SortedIndexes are. The server's routine skips them.
     std::array<int, kMostSortedIndexes> sorted_positions;
     size_t sorted_count;
+    size_t late_count;  // indexes that it skips too, because the leader builds them
 
     [[nodiscard]] Relation table() const { return info.ri_RelationDesc; }
 };

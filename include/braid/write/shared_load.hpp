@@ -44,6 +44,11 @@ struct RowOutcome {
 };
 
 constexpr size_t kMostSortedIndexes = 8;
+constexpr size_t kMostLateIndexes = 16;
+
+inline std::span<const Oid> used_part(std::span<const Oid> padded) {
+    return {padded.begin(), std::ranges::find(padded, InvalidOid)};
+}
 
 struct SharedLeaf {
     LeafFacts facts;
@@ -55,6 +60,7 @@ struct SharedLeaf {
     pg_atomic_uint32 pages_in_use;  // up to the last one that got a row from this load
     pg_atomic_uint32 pages_promised;
     // Set before locks_held, and padded with InvalidOid.
+    std::array<Oid, kMostLateIndexes> late_indexes;
     std::array<Oid, kMostSortedIndexes> sorted_indexes;
     std::array<pg_atomic_uint32, kMostSortedIndexes> jobs_done;
 };
