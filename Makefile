@@ -24,7 +24,7 @@ SHLIB_LINK += -lstdc++
 override with_llvm = no
 
 # These goals set up their own server, so they have to work where there is no pg_config yet.
-SCRIPT_GOALS = demo test bench fuzz lint
+SCRIPT_GOALS = demo test bench fuzz lint soak upstream packages dist
 
 ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)

@@ -36,3 +36,5 @@ need_packages() {
     as_root apt-get update -qq >&2
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
+
+extension_version() { sed -n "s/^default_version = '\(.*\)'$/\1/p" "$root/pg_braid.control"; }

@@ -2,7 +2,7 @@
 # The servers to build against, each fetched on first use:
 #   15          Debian's packages (a newer Debian gives its own version)
 #   16, 17, 18  conda-forge
-#   15-assert   Debian's source package, built with assertions
+#   15-assert   Debian's source package, built with assertions, and with the server's own test suites
 # shellcheck source=scripts/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
@@ -70,10 +70,13 @@ build_assert_server() (
     {
         ./configure --prefix="$servers/$1" --enable-cassert --without-readline --with-lz4 CFLAGS=-Og
         make -j"$(nproc)" install
+        make -C src/test/regress install-tests
         for folder in src/test/isolation \
             contrib/{amcheck,auto_explain,pg_stat_statements,pg_walinspect,postgres_fdw,test_decoding}; do
             make -j"$(nproc)" -C "$folder" install
         done
+        mkdir "$servers/$1/lib/postgresql/isolation"
+        cp -R src/test/isolation/{specs,expected,isolation_schedule} "$servers/$1/lib/postgresql/isolation"
     } >log 2>&1
 )
 

@@ -17,7 +17,7 @@ staged() {
     local name inherited=()
     for name in "${!PG@}"; do inherited+=(-u "$name"); done
     unprivileged env "${inherited[@]}" PATH="$staged_bin:$PATH" HOME="$work" TMPDIR="$work" PGHOST="$work" \
-        BRAID_DATA="$scratch/data" BRAID_DOCS="$scratch/docs" "$@"
+        BRAID_DATA="$scratch/data" BRAID_MANUAL="$scratch" "${sanitizer_env[@]}" "$@"
 }
 
 # Server processes overwrite their environment, so those are known by their private executable instead.
@@ -61,8 +61,7 @@ relocate_conda_programs() {
 }
 
 # A server finds its files relative to its real executable, so bin is copied and the rest only linked.
-stage_server() {
-    build_module
+copy_server() {
     scratch=$(mktemp -d /tmp/braid.XXXXXX) # Short, because sockets go below it.
     trap remove_stage EXIT
     trap 'exit 130' INT
@@ -78,8 +77,13 @@ stage_server() {
     link_folder "$("$pg_config" --pkglibdir)"
     link_folder "$("$pg_config" --sharedir)"
     link_folder "$("$pg_config" --sharedir)/extension"
+    share "$root/data" "$root/docs" "$root/README.md"
+}
+
+stage_server() {
+    build_module
+    copy_server
     make_module install DESTDIR="$scratch/server"
-    share "$root/data" "$root/docs"
 }
 
 # Copies files to $scratch, because the unprivileged user may have no way into the checkout.
@@ -91,11 +95,12 @@ share() {
     done
 }
 
-# Starts a throwaway cluster on a socket that only `staged` commands reach.
+# Starts a throwaway cluster on a socket that only `staged` commands reach. Arguments are more lines of configuration.
+# shellcheck disable=SC2120
 start_cluster() {
     staged env -C "$work" initdb --no-sync --auth=trust --encoding=UTF8 --locale=C cluster >/dev/null
     printf '%s\n' "listen_addresses = ''" "unix_socket_directories = '$work'" "shared_preload_libraries = pg_braid" \
-        "max_worker_processes = 24" "max_parallel_workers = 16" "fsync = off" >>"$work/cluster/postgresql.conf"
+        "max_worker_processes = 24" "max_parallel_workers = 16" "fsync = off" "$@" >>"$work/cluster/postgresql.conf"
     if ! staged env -C "$work" pg_ctl start --silent --pgdata=cluster --log=server.log; then
         cat "$work/server.log" >&2
         die "the server did not start"

@@ -12,7 +12,8 @@ namespace {
 constexpr BlockNumber kLeastPagesToRebuild = 16;
 constexpr BlockNumber kForcedLeastPages = 4;
 
-// A build runs expressions as the table's owner, and cannot defer a conflict. An index that is open may be being scanned.
+// A build runs expressions as the table's owner, and cannot defer a conflict. An index that is open may be being
+// scanned.
 bool can_wait(Relation index) {
     const FormData_pg_index* form = index->rd_index;
     return index->rd_refcnt == 1 && form->indisvalid && form->indimmediate && !form->indisexclusion &&

@@ -69,7 +69,8 @@ void SortedIndexes::choose(Relation table, SharedLeaf* leaf) {
     size_t chosen = 0;
     for (const Oid index : pg::each<Oid>(RelationGetIndexList(table))) {
         pg::with_cached_row<Form_pg_index>(INDEXRELID, index, [&](HeapTuple row, Form_pg_index form) {
-            if (chosen < kMostSortedIndexes && is_plain_btree(row, form) && std::ranges::count(leaf->late_indexes, index) == 0) {
+            if (chosen < kMostSortedIndexes && is_plain_btree(row, form) &&
+                std::ranges::count(leaf->late_indexes, index) == 0) {
                 leaf->sorted_indexes[chosen++] = index;
             }
         });

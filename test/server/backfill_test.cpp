@@ -230,12 +230,7 @@ BOOST_AUTO_TEST_CASE(deadlock_is_retried) {
 }
 
 BOOST_AUTO_TEST_CASE(recipe_converts_a_table_that_is_being_written) {
-    const std::string manual = support::read_file(std::getenv("BRAID_DOCS") + std::string("/backfills.md"));
-    std::vector<std::string> steps;
-    for (std::size_t at = manual.find("## Convert"); (at = manual.find("```sql\n", at)) != std::string::npos;) {
-        at += 7;
-        steps.push_back(manual.substr(at, manual.find("```", at) - at));
-    }
+    const std::vector<std::string> steps = sql_examples("docs/backfills.md", "## Convert");
     BOOST_REQUIRE(steps.size() == 5);
     db.exec(R"(CREATE TABLE orders (id bigint PRIMARY KEY, note text);
                INSERT INTO orders SELECT g, 'first' FROM generate_series(1, 20000) g)");

@@ -1,7 +1,6 @@
 // Generated files and options, loaded in tiny chunks and compared with stock.
 #include "copy_checks.hpp"
 
-#include <cstdlib>
 #include <random>
 
 namespace {
@@ -221,11 +220,6 @@ private:
     std::string escape_;
     std::string line_end_;
 };
-
-unsigned from_environment(const char* name, unsigned fallback) {
-    const char* text = std::getenv(name);
-    return text != nullptr ? std::stoul(text) : fallback;
-}
 
 }  // namespace
 

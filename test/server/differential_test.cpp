@@ -5,8 +5,6 @@
 #include "fixture.hpp"
 #include "generator.hpp"
 
-#include <cstdlib>
-
 namespace {
 
 const std::string tag_prefix = "INSERT 0 ";
@@ -22,11 +20,6 @@ struct Run {
     bool succeeded() const { return verdict.starts_with(tag_prefix); }
     std::int64_t rows() const { return succeeded() ? std::stoll(verdict.substr(tag_prefix.size())) : 0; }
 };
-
-std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
-    const char* value = std::getenv(name);
-    return value != nullptr && *value != '\0' ? std::stoull(value) : otherwise;
-}
 
 void run_all(Connection& db, const generator::Statements& statements) {
     for (const std::string& statement : statements) db.exec(statement);

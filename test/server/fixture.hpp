@@ -5,6 +5,7 @@
 #include "text.hpp"
 
 #include <boost/test/unit_test.hpp>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <string>
@@ -56,4 +57,13 @@ auto on_stock(Connection& db, Work work) {
     auto result = work();
     db.exec("RESET braid.enable_write");
     return result;
+}
+
+// The blocks of SQL in a page of the manual, from the given heading on.
+std::vector<std::string> sql_examples(const std::string& page, const std::string& heading = "");
+
+// For the seeds and sizes of generated tests.
+inline std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
+    const char* value = std::getenv(name);
+    return value != nullptr && *value != '\0' ? std::stoull(value) : otherwise;
 }

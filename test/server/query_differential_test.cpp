@@ -5,7 +5,6 @@
 #include "fixture.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <random>
 
@@ -109,11 +108,6 @@ const std::vector<Crew> crews{{0, true}, {0, false}, {1, true}, {1, false}, {3, 
 
 constexpr int keys = 8;
 constexpr int ids = 4000;
-
-std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
-    const char* value = std::getenv(name);
-    return value != nullptr && *value != '\0' ? std::stoull(value) : otherwise;
-}
 
 // Leaves of uneven size, some of them indexed, some not to be scanned in parallel, and one partitioned again.
 std::string partitioned_table(const std::string& name, std::mt19937& random) {

@@ -13,7 +13,9 @@ struct Reloading : Server {
         create_source(db, 6000, "CASE WHEN id % 100 = 0 THEN 1 ELSE 0 END");
     }
 
-    std::string file_of(const std::string& index) { return db.text(compose("SELECT pg_relation_filenode('{}')", index)); }
+    std::string file_of(const std::string& index) {
+        return db.text(compose("SELECT pg_relation_filenode('{}')", index));
+    }
 };
 
 }  // namespace
@@ -21,7 +23,8 @@ struct Reloading : Server {
 BOOST_FIXTURE_TEST_SUITE(reload, Reloading)
 
 BOOST_AUTO_TEST_CASE(indexes_are_built_in_bulk_only_for_a_large_leaf_that_was_empty_and_new) {
-    for (const std::string start : {"TRUNCATE t", "DELETE FROM t", "TRUNCATE t; INSERT INTO t VALUES (0, 0); DELETE FROM t"}) {
+    for (const std::string start :
+         {"TRUNCATE t", "DELETE FROM t", "TRUNCATE t; INSERT INTO t VALUES (0, 0); DELETE FROM t"}) {
         BOOST_TEST_CONTEXT(start) {
             db.exec("TRUNCATE t");
             db.exec("BEGIN;" + start);
@@ -37,7 +40,8 @@ BOOST_AUTO_TEST_CASE(indexes_are_built_in_bulk_only_for_a_large_leaf_that_was_em
 }
 
 BOOST_AUTO_TEST_CASE(every_index_method_finds_every_row) {
-    db.exec(R"(BEGIN; CREATE TABLE r (k int, id bigint, span int8range, spot point, tags bigint[]) PARTITION BY LIST (k);
+    db.exec(
+        R"(BEGIN; CREATE TABLE r (k int, id bigint, span int8range, spot point, tags bigint[]) PARTITION BY LIST (k);
         CREATE TABLE r0 PARTITION OF r FOR VALUES IN (0); CREATE UNLOGGED TABLE r1 PARTITION OF r DEFAULT;
         CREATE INDEX ON r USING hash (id); CREATE INDEX ON r USING brin (k); CREATE INDEX ON r USING gist (span);
         CREATE INDEX ON r USING spgist (spot); CREATE INDEX ON r USING gin (tags))");
@@ -52,7 +56,8 @@ BOOST_AUTO_TEST_CASE(every_index_method_finds_every_row) {
 BOOST_AUTO_TEST_CASE(duplicate_fails_as_on_stock_and_a_savepoint_brings_back_sound_indexes) {
     db.exec("BEGIN; TRUNCATE t; SAVEPOINT empty");
     for (const auto& [id, index] : {std::pair{1, "t0_pkey"}, {100, "t1_pkey"}}) {
-        const Outcome outcome = db.try_exec(compose("INSERT INTO t TABLE s UNION ALL SELECT * FROM s WHERE id = {}", id));
+        const Outcome outcome =
+            db.try_exec(compose("INSERT INTO t TABLE s UNION ALL SELECT * FROM s WHERE id = {}", id));
         BOOST_TEST(outcome.sqlstate == "23505");
         BOOST_TEST(contains(outcome.message, compose("duplicate key value violates unique constraint \"{}\"", index)));
         db.exec("ROLLBACK TO empty; TRUNCATE t1");
