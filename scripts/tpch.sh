@@ -11,7 +11,7 @@ generate_tpch() {
     [ -x "$home/bin/python" ] || fetch_duckdb "$home"
     say "Generating TPC-H"
     {
-        echo "CALL dbgen(sf = 1); EXPORT DATABASE '$folder' (FORMAT csv, HEADER);"
+        echo "SET enable_progress_bar = false; CALL dbgen(sf = 1); EXPORT DATABASE '$folder' (FORMAT csv, HEADER);"
         for number in {1..22}; do
             echo "COPY (SELECT query FROM tpch_queries() WHERE query_nr = $number)"
             echo "TO '$folder/tpch$number.sql' (FORMAT csv, HEADER false, QUOTE '', ESCAPE '');"

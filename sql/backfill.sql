@@ -113,6 +113,8 @@ CALL braid.backfill_wait('stored');
 SELECT array_agg(id ORDER BY id) FROM public.regress_braid_new;
 INSERT INTO braid.backfill_dump VALUES ('{"format": 2, "name": "future"}');
 
+INSERT INTO braid.backfill_dump
+SELECT job || '{"name": "damaged", "step_streams": [1]}' FROM braid.backfill_export() WHERE name = 'stored';
 SELECT count(braid.backfill_drop(job)) FROM braid.backfill_progress;
 DROP TABLE public.regress_braid_old, public.regress_braid_new;
 DROP OWNED BY regress_braid_owner;

@@ -36,13 +36,13 @@ CREATE TABLE braid.backfill_jobs (
     owner oid NOT NULL,
     started boolean NOT NULL DEFAULT false,
     paused boolean NOT NULL DEFAULT false,
-    workers int NOT NULL DEFAULT 1 CHECK (workers BETWEEN 1 AND 64),
-    rows_per_second bigint NOT NULL DEFAULT -1 CHECK (rows_per_second >= -1),
+    workers int NOT NULL DEFAULT 1,
+    rows_per_second bigint NOT NULL DEFAULT -1,
     max_replica_lag interval,
     max_slot_wal bigint,
     max_archive_backlog int,
     step_streams int[] NOT NULL DEFAULT '{}',
-    step_rows bigint[] NOT NULL DEFAULT '{}' CHECK (cardinality(step_rows) = cardinality(step_streams)),
+    step_rows bigint[] NOT NULL DEFAULT '{}',
     turn int,
     -- The rest describes the moment, and is not dumped.
     tokens float8,
@@ -54,24 +54,24 @@ CREATE TABLE braid.backfill_jobs (
 
 CREATE TABLE braid.backfill_streams (
     job int REFERENCES braid.backfill_jobs ON DELETE CASCADE,
-    number int CHECK (number BETWEEN 0 AND 999),
+    number int,
     source oid,
     source_name text NOT NULL,
     target oid,
     statement text,
     search_path text NOT NULL,
-    key_columns text[] NOT NULL CHECK (cardinality(key_columns) > 0),
+    key_columns text[] NOT NULL,
     key_order text NOT NULL,
-    batch_rows int NOT NULL CHECK (batch_rows BETWEEN 1 AND 10000000),
-    rows_per_second bigint NOT NULL CHECK (rows_per_second >= -1),
+    batch_rows int NOT NULL,
+    rows_per_second bigint NOT NULL,
     paused boolean NOT NULL DEFAULT false,
     rows_estimated bigint NOT NULL,
-    last_key text[] CHECK (cardinality(last_key) = cardinality(key_columns)),
-    claimed_key text[] CHECK (cardinality(claimed_key) = cardinality(key_columns)),
-    rows_claimed bigint NOT NULL DEFAULT 0 CHECK (rows_claimed >= 0),
+    last_key text[],
+    claimed_key text[],
+    rows_claimed bigint NOT NULL DEFAULT 0,
     exhausted boolean NOT NULL DEFAULT false,
-    error_code text CHECK (error_code ~ '^[0-9A-Z]{5}$'),
-    error text CHECK ((error IS NULL) = (error_code IS NULL)),
+    error_code text,
+    error text,
     -- The rest describes the moment, and is not dumped.
     tokens float8,
     claimed_at timestamptz,
@@ -91,7 +91,7 @@ CREATE TABLE braid.backfill_batches (
     after_key text[],
     up_to_key text[] NOT NULL,
     first_row bigint NOT NULL,
-    rows_claimed int NOT NULL CHECK (rows_claimed > 0),
+    rows_claimed int NOT NULL,
     rows_done bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (job, stream, slot),
     FOREIGN KEY (job, stream) REFERENCES braid.backfill_streams ON DELETE CASCADE
@@ -241,6 +241,7 @@ DECLARE
     b braid.backfill_batches;
     stream jsonb;
     streams int := 0;
+    is_sound boolean := true;
 BEGIN
     IF dumped -> 'format' IS DISTINCT FROM '1' THEN
         RAISE 'backfill job "%" has format %, which this version of pg_braid cannot read',
@@ -266,11 +267,21 @@ BEGIN
             b.job := j.id;
             b.stream := s.number;
             INSERT INTO braid.backfill_batches VALUES (b.*);
+            is_sound := is_sound AND b.rows_claimed > 0 AND cardinality(b.up_to_key) = cardinality(s.key_columns)
+                AND coalesce(cardinality(b.after_key), cardinality(s.key_columns)) = cardinality(s.key_columns);
         END LOOP;
         streams := streams + 1;
+        is_sound := is_sound AND s.batch_rows BETWEEN 1 AND 10000000 AND s.rows_per_second >= -1 AND s.rows_claimed >= 0
+            AND cardinality(s.key_columns) > 0
+            AND coalesce(cardinality(s.last_key), cardinality(s.key_columns)) = cardinality(s.key_columns)
+            AND coalesce(cardinality(s.claimed_key), cardinality(s.key_columns)) = cardinality(s.key_columns)
+            AND (s.error IS NULL AND s.error_code IS NULL OR s.error IS NOT NULL AND s.error_code ~ '^[0-9A-Z]{5}$');
     END LOOP;
-    IF (0 <= ALL (j.step_streams) AND streams > ALL (j.step_streams)) IS NOT TRUE THEN
-        RAISE 'the order of backfill job "%" names a stream that it lacks', j.name USING ERRCODE = 'data_corrupted';
+    -- Not CHECK constraints, which the server would parse again for each update of each batch.
+    IF (is_sound AND streams <= 1000 AND j.workers BETWEEN 1 AND 64 AND j.rows_per_second >= -1
+        AND cardinality(j.step_rows) = cardinality(j.step_streams)
+        AND 0 <= ALL (j.step_streams) AND streams > ALL (j.step_streams)) IS NOT TRUE THEN
+        RAISE 'the dump of backfill job "%" is damaged', j.name USING ERRCODE = 'data_corrupted';
     END IF;
 END $$;
 

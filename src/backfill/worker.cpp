@@ -192,7 +192,7 @@ void configure_session() {
     // The job's workers are its parallelism. Each writes its batches alone.
     pg::apply_settings({{"max_parallel_workers_per_gather", "0"},
                         {"braid.max_writers", "1"},
-                        {"braid.write_mem", "4MB"},
+                        {"braid.write_mem", "1MB"},
                         {"braid.on_fallback", "silent"}},
                        GUC_ACTION_SET);
     settings::expects_bulk_loads = true;

@@ -126,6 +126,25 @@ struct Pairs {
     }
 };
 
+bool is_equal_by_bytes(const Node* value, const SortGroupClause* clause) {
+    constexpr std::array<Oid, 12> kTypes{BOOLOID,      INT2OID,        INT4OID, INT8OID,  OIDOID,  DATEOID,
+                                         TIMESTAMPOID, TIMESTAMPTZOID, UUIDOID, BYTEAOID, TEXTOID, VARCHAROID};
+    const Oid type = getBaseType(exprType(value));
+    const Oid collation = exprCollation(value);
+    return std::ranges::count(kTypes, type) > 0 && clause->eqop == lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr &&
+           (!type_is_collatable(type) || (OidIsValid(collation) && get_collation_isdeterministic(collation)));
+}
+
+bool are_equal_by_bytes(const Pairs& pairs) {
+    for (int i = 0; i < list_length(pairs.target->exprs); ++i) {
+        if (!is_equal_by_bytes(static_cast<Node*>(list_nth(pairs.target->exprs, i)),
+                               get_sortgroupref_clause(pairs.target->sortgrouprefs[i], pairs.clauses))) {
+            return false;
+        }
+    }
+    return true;
+}
+
 // Where only the distinct pairs matter, a hash table finds them faster than the aggregates' own sorts.
 Path* drop_duplicates(PlannerInfo* root, RelOptInfo* rel, Path* exchange, const Pairs& pairs,
                       const Division& division) {
@@ -156,6 +175,7 @@ void add_spread_values_path(PlannerInfo* root, Path* input, RelOptInfo* output, 
     if (hashes) {
         input = &create_projection_path(root, input->parent, input, pairs.target)->path;
     }
+    keys.drops_duplicates = hashes && are_equal_by_bytes(pairs);
     const Division division = Division::of(root, input, keys);
     const double groups = groups_of(root, clauses, total_rows(input));
     const AggClauseCosts partial_costs = costs_of(root, AGGSPLIT_INITIAL_SERIAL);
@@ -163,8 +183,9 @@ void add_spread_values_path(PlannerInfo* root, Path* input, RelOptInfo* output, 
     const auto strategy = [&](bool hashed) { return clauses == NIL ? AGG_PLAIN : hashed ? AGG_HASHED : AGG_SORTED; };
 
     Path* exchange = make_exchange_path(input, keys, division);
-    Path* rows = hashes ? drop_duplicates(root, output, exchange, pairs, division)
-                        : sorted(root, output, exchange, root->group_pathkeys);
+    Path* rows = keys.drops_duplicates ? exchange
+                 : hashes              ? drop_duplicates(root, output, exchange, pairs, division)
+                                       : sorted(root, output, exchange, root->group_pathkeys);
     Path* body = &create_agg_path(root, output, rows, hashes ? without_distinct(target) : target, strategy(hashes),
                                   AGGSPLIT_INITIAL_SERIAL, clauses, NIL, &partial_costs, std::min(groups, rows->rows))
                       ->path;

@@ -36,6 +36,9 @@ void ExchangeNode::explain(List* ancestors, ExplainState* output) const {
         names = lappend(names, deparse_expression(key, context, qualify, false));
     }
     ExplainPropertyList("Exchange Key", names, output);
+    if (distinct != nullptr) {
+        ExplainPropertyBool("Drops Duplicates", true, output);
+    }
     if (report != nullptr) {
         explain_report(*report, buckets(), output);
     }

@@ -5,28 +5,27 @@
 namespace braid::exchange {
 namespace {
 
-constexpr uint32 kPieceBytes = 16 * 1024;
+constexpr uint32 kPieceBytes = 8 * 1024;
 constexpr size_t kLeastBufferBytes = 128 * 1024;
 constexpr size_t kMostBufferBytes = 32 * 1024 * 1024;
 
 // Collects one participant's rows by bucket, and stores them a piece at a time.
 class Spreader {
 public:
-    Spreader(PieceStore* store, ShareTable table, int participant)
+    Spreader(PieceStore* store, ShareTable table, int participant, buffer::RowPacker* packer)
         : store_(store),
           table_(table),
           participant_(participant),
           block_(static_cast<char*>(palloc(buffer_bytes())), buffer_bytes()),
           buffers_(block_, pg::make_array<buffer::Pending>(table.buckets)),
-          former_(MaxAllocSize) {}
+          packer_(packer) {}
 
-    void add(uint32 bucket, TupleTableSlot* row, MemoryContext scratch) {
-        former_.measure(row, scratch);
-        const auto size = static_cast<uint32>(former_.size());
+    // The caller resets the current memory context afterwards.
+    void add(uint32 bucket, TupleTableSlot* row) {
+        const uint32 size = packer_->measure(row);
         if (size > kPieceBytes) {
-            auto* alone =
-                new (MemoryContextAlloc(scratch, sizeof(buffer::Segment) + size)) buffer::Segment{0, size, size};
-            former_.store(alone->rows(), {});
+            auto* alone = new (palloc(sizeof(buffer::Segment) + size)) buffer::Segment{0, size, size};
+            packer_->store(alone->rows());
             store(bucket, {alone, alone, size, size, 1});
             return;
         }
@@ -34,7 +33,9 @@ public:
         while ((memory = buffers_.append(bucket, size, size)) == nullptr) {
             store_all();
         }
-        former_.store(memory, {});
+        packer_->store(memory);
+        // There are more buffers than the processor follows by itself.
+        __builtin_prefetch(memory + size + PG_CACHE_LINE_SIZE / 2, 1);
         if (buffers_[bucket].bytes >= kPieceBytes) {
             store(bucket, buffers_[bucket]);
             buffers_[bucket].clear();
@@ -68,7 +69,7 @@ private:
     int participant_;
     std::span<char> block_;
     buffer::DestinationBuffers buffers_;
-    buffer::RowFormer former_;
+    buffer::RowPacker* packer_;
 };
 
 }  // namespace
@@ -78,8 +79,10 @@ size_t buffer_bytes() { return std::clamp(static_cast<size_t>(work_mem) * 1024, 
 void ExchangeNode::begin(EState* estate, int flags) {
     const auto* plan = castNode(CustomScan, scan.ss.ps.plan);
     outerPlanState(this) = ExecInitNode(outerPlan(plan), estate, flags);
-    row = ExecInitExtraTupleSlot(estate, ExecGetResultType(source()), &TTSOpsHeapTuple);
-    scan.ss.ps.resultops = &TTSOpsHeapTuple;
+    row = ExecInitExtraTupleSlot(estate, ExecGetResultType(source()), &TTSOpsVirtual);
+    scan.ss.ps.resultops = &TTSOpsVirtual;
+    distinct = boolVal(list_nth(fields(), kDropsDuplicates)) ? pg::make<DistinctRows>() : nullptr;
+    packer = buffer::RowPacker(row->tts_tupleDescriptor, distinct != nullptr);
     scan.ss.ps.scanopsfixed = false;  // the keys are read from the source's slots
     initStringInfo(&scratch);
 
@@ -110,9 +113,9 @@ uint32 ExchangeNode::bucket_for(TupleTableSlot* input) {
 size_t ExchangeNode::spread(int participant) {
     MemoryContext per_row = scan.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
     MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "braid spreader", ALLOCSET_SMALL_SIZES);
-    auto* spreader = pg::in_context(memory, [&] { return pg::make<Spreader>(store, table, participant); });
+    auto* spreader = pg::in_context(memory, [&] { return pg::make<Spreader>(store, table, participant, &packer); });
     for (TupleTableSlot* input = ExecProcNode(source()); !TupIsNull(input); input = ExecProcNode(source())) {
-        spreader->add(pg::in_context(per_row, [&] { return bucket_for(input); }), input, per_row);
+        pg::in_context(per_row, [&] { spreader->add(bucket_for(input), input); });
         pg::reset_if_used(per_row);
     }
     const size_t used = spreader->finish();
@@ -128,6 +131,11 @@ void ExchangeNode::open(const policy::BucketJob& next_job) {
 // Only goes back to the start of the bucket. The BucketLoop rescans the source.
 void ExchangeNode::rescan() {
     ExecClearTuple(row);
+    rewind();
+    has_begun_bucket = false;
+}
+
+void ExchangeNode::rewind() {
     writer = -1;
     pieces_seen = 0;
     next_piece = {};
@@ -153,14 +161,33 @@ bool ExchangeNode::load_next_piece() {
     }
 }
 
+bool ExchangeNode::load_distinct_rows() {
+    if (!std::exchange(has_begun_bucket, true)) {
+        uint64 rows = 0;
+        for (int participant = 0; participant < table.participants; ++participant) {
+            rows += table.at(participant, job.bucket).rows;
+        }
+        distinct->start_bucket(rows);
+    }
+    while (unread.empty() && distinct->has_more_passes()) {
+        rewind();
+        distinct->start_pass();
+        bool fits = true;
+        while (fits && load_next_piece()) {
+            fits = distinct->add(unread);
+        }
+        unread = fits ? distinct->finish_pass() : std::span<char>();
+    }
+    return !unread.empty();
+}
+
 TupleTableSlot* ExchangeNode::next() {
-    if (unread.empty() && !load_next_piece()) {
+    if (unread.empty() && !(distinct != nullptr ? load_distinct_rows() : load_next_piece())) {
         return ExecClearTuple(row);
     }
-    tuple.t_data = reinterpret_cast<HeapTupleHeader>(unread.data());
-    tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
-    unread = unread.subspan(MAXALIGN(tuple.t_len));
-    return ExecStoreHeapTuple(&tuple, row, false);
+    const char* packed = unread.data();
+    unread = unread.subspan(buffer::RowPacker::size_of(packed));
+    return packer.unpack(packed, row);
 }
 
 }  // namespace braid::exchange

@@ -30,7 +30,9 @@ dsm_segment* try_create_segment(size_t size, size_t headroom, const char** failu
     BeginInternalSubTransaction(nullptr);
     PG_TRY();
     {
-        dsm_create(headroom, 0);
+        if (headroom > 0) {
+            dsm_create(headroom, 0);
+        }
         segment = dsm_create(size, 0);
         dsm_pin_mapping(segment);
     }

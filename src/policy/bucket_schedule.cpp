@@ -7,7 +7,7 @@
 namespace braid::policy {
 namespace {
 
-constexpr double kBucketBytes = 512 * 1024;
+constexpr double kBucketBytes = 256 * 1024;
 constexpr size_t kLeastPieceBytes = 8 * 1024;
 constexpr uint32_t kBucketsPerParticipant = 8;
 constexpr uint32_t kMostBuckets = 1024;

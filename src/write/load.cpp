@@ -78,8 +78,8 @@ void count_inserts(Relation table, pg_atomic_uint64* count) {
 Load* Load::reserve(const LoadRequest& request, std::span<const LeafFacts> leaves, Blockers* blockers) {
     const LoadSpec spec = spec_for(request, leaves);
     const char* failure = nullptr;
-    dsm_segment* segment =
-        pg::try_create_segment(SharedLoad::size_for(spec, leaves.size()), kHeadroom + request.source_bytes, &failure);
+    dsm_segment* segment = pg::try_create_segment(SharedLoad::size_for(spec, leaves.size()),
+                                                  (spec.writers > 1 ? kHeadroom : 0) + request.source_bytes, &failure);
     if (segment == nullptr) {
         blockers->add("shared memory", psprintf("could not be reserved: %s", failure),
                       "Lower braid.write_mem, or enlarge /dev/shm.");

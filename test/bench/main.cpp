@@ -1,7 +1,9 @@
 // Times pg_braid against stock on a throwaway cluster. Run it with `make bench`.
+#include <fstream>
 #include <iostream>
 #include <thread>
 
+#include "bench/chart.hpp"
 #include "bench/copy_cases.hpp"
 #include "bench/database.hpp"
 #include "bench/report.hpp"
@@ -69,6 +71,11 @@ bool run(const Options& options) {
               << (options.fsync ? "on" : "off") << ", medians of " << options.pairs << " pairs after a warm-up"
               << (options.pairs < 5 ? " (too few to publish)" : "") << ".\n";
     print_report(bulk, small, backfills, reads);
+    if (!options.quick && !bulk.empty()) {
+        const std::string title = "Speed against stock PostgreSQL " + version.substr(0, version.find(' ')) + " on " +
+                                  std::to_string(std::thread::hardware_concurrency()) + " cores. Longer is faster.";
+        std::ofstream("chart.svg") << draw_chart(bulk, title);
+    }
     return ok;
 }
 

@@ -85,13 +85,33 @@ BOOST_AUTO_TEST_CASE(keys_hash_as_a_nondeterministic_collation_compares) {
 BOOST_AUTO_TEST_CASE(rows_stay_in_memory_until_it_is_full_and_then_spill_within_the_file_limit) {
     db.exec("SET work_mem = '64kB'; SET hash_mem_multiplier = 1; SET max_parallel_workers_per_gather = 2");
     BOOST_TEST(reported("SELECT DISTINCT k FROM s WHERE id < 100", "Spilled Bytes") == 0);
-    BOOST_TEST(reported(grouped, "Spilled Bytes") > 2'000'000);
+    BOOST_TEST(reported(grouped, "Spilled Bytes") > 1'500'000);
     BOOST_TEST(reported(grouped, "Peak Memory Bytes") <= 3 * (128 + 64) * 1024);
     check_same_as_stock(grouped);
 
     db.exec("SET temp_file_limit = '100kB'");
     BOOST_TEST(db.try_exec(grouped).sqlstate == "53400");
     BOOST_TEST(!has_temporary_files());
+}
+
+BOOST_AUTO_TEST_CASE(duplicates_are_dropped_however_they_are_stored_and_in_several_passes) {
+    db.exec(R"(
+        CREATE TABLE texts (v text);
+        INSERT INTO texts SELECT repeat(v, CASE WHEN id % 5000 = 0 THEN 4000 ELSE 1 END) FROM s;
+        ALTER TABLE texts ALTER v SET STORAGE external;
+        INSERT INTO texts SELECT v || '' FROM texts;
+        ANALYZE texts; SET work_mem = '64kB')");
+    const std::string query = "SELECT count(DISTINCT v), min(DISTINCT v) FROM texts";
+    BOOST_TEST(contains(plan_of(query), "Drops Duplicates"));
+    check_same_as_stock(query);
+    BOOST_TEST(!contains(plan_of("SELECT count(DISTINCT v::bpchar) FROM texts"), "Drops Duplicates"));
+}
+
+BOOST_AUTO_TEST_CASE(wide_rows_keep_their_nulls_and_expanded_values) {
+    std::vector<std::string> columns{"array_append(ARRAY[k], 1) AS numbers", "v::name AS word"};
+    for (int column = 0; column < 100; ++column)
+        columns.push_back(compose("nullif(id % 7, {}) c{}", column % 9, column));
+    check_same_as_stock("SELECT DISTINCT " + join(columns) + " FROM s WHERE id < 2000");
 }
 
 BOOST_AUTO_TEST_CASE(huge_bucket_is_split_only_where_the_join_allows) {

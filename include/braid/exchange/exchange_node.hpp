@@ -1,6 +1,7 @@
 #pragma once
 
-#include "braid/buffer/flat_row.hpp"
+#include "braid/buffer/packed_row.hpp"
+#include "braid/exchange/distinct_rows.hpp"
 #include "braid/exchange/piece_store.hpp"
 #include "braid/pg/custom_node.hpp"
 #include "braid/policy/bucket_schedule.hpp"
@@ -52,7 +53,7 @@ struct ExchangeNode {
     };
 
     // In custom_private.
-    enum Field { kHashFunctions, kCollations, kNullMatchesNothing, kBuckets };
+    enum Field { kHashFunctions, kCollations, kNullMatchesNothing, kBuckets, kDropsDuplicates };
 
     CustomScanState scan;
     std::span<Key> keys;
@@ -63,12 +64,14 @@ struct ExchangeNode {
     PieceStore* store;
     ShareTable table;
     policy::BucketJob job;
+    bool has_begun_bucket;
     int writer;  // whose pieces it is reading
     uint32 pieces_seen;
     PiecePlace next_piece;
     std::span<char> unread;
     StringInfoData scratch;
-    HeapTupleData tuple;
+    buffer::RowPacker packer;
+    DistinctRows* distinct;  // null unless it drops duplicates
     TupleTableSlot* row;
 
     void begin(EState* estate, int flags);
@@ -86,7 +89,9 @@ struct ExchangeNode {
     void open(const policy::BucketJob& next_job);
 
     uint32 bucket_for(TupleTableSlot* input);
+    void rewind();
     bool load_next_piece();
+    bool load_distinct_rows();
 };
 
 void explain_report(const ExchangeReport& report, uint32 buckets, ExplainState* output);

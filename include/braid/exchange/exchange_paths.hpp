@@ -11,6 +11,7 @@ struct Keys {
     List* hash_functions = NIL;
     List* collations = NIL;
     bool null_matches_nothing = false;
+    bool drops_duplicates = false;  // of whole rows, which must be equal only if their bytes are
 
     void add(Node* value, Oid hash_function, Oid collation);
     // Adds the value if its equality has a hash function.
