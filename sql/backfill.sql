@@ -102,7 +102,7 @@ INSERT INTO braid.backfill_dump VALUES (jsonb_build_object('owner', current_user
     "streams": [{
         "number": 0, "source": "public.regress_braid_old", "source_name": "public.regress_braid_old",
         "target": "public.regress_braid_new", "statement": null, "search_path": "pg_temp", "key_columns": ["id"],
-        "key_order": "integer_ops", "batch_rows": 2, "rows_per_second": -1, "paused": false, "rows_estimated": 9,
+        "key_order": "integer", "batch_rows": 2, "rows_per_second": -1, "paused": false, "rows_estimated": 9,
         "last_key": ["9"], "claimed_key": ["6"], "rows_claimed": 6, "exhausted": false, "error_code": null, "error": null,
         "batches": [
             {"slot": 0, "pending": false, "after_key": ["4"], "up_to_key": ["6"], "first_row": 4, "rows_claimed": 2, "rows_done": 4},

@@ -200,6 +200,7 @@ CROSS JOIN LATERAL (SELECT
     CASE WHEN NOT j.started THEN 'backfill_start'
          WHEN j.turn <> s.number
              THEN (SELECT 'stream ' || source_name FROM braid.backfill_streams WHERE job = j.id AND number = j.turn)
+         WHEN pg_is_in_recovery() THEN 'the primary'
          WHEN w.workers = 0 AND NOT braid.backfill_can_connect(j.owner) THEN 'login of the owner'
          WHEN w.workers = 0 THEN 'worker slot'
          WHEN j.held_by IS NOT NULL THEN j.held_by
@@ -293,7 +294,7 @@ AS 'MODULE_PATHNAME', 'braid_backfill_import' LANGUAGE C STRICT;
 
 -- pg_dump would fail for every role that cannot read a table it is told to dump. So it gets this one, which stays
 -- empty: reading it gives the jobs that the role may see, and writing it restores them.
-CREATE TABLE braid.backfill_dump (job jsonb NOT NULL);
+CREATE TABLE braid.backfill_dump (job jsonb NOT NULL, CONSTRAINT restoring_jobs_needs_triggers CHECK (false));
 GRANT SELECT, INSERT ON braid.backfill_dump TO PUBLIC;
 SELECT pg_extension_config_dump('braid.backfill_dump', 'UNION ALL SELECT job FROM braid.backfill_export()');
 

@@ -27,6 +27,9 @@ const char* search_path_to_save() {
 }
 
 void require_not_started(const Job& job) {
+    // Fails if the transaction's snapshot is from before the start.
+    static StoreQuery confirm("SELECT FROM braid.backfill_jobs WHERE id = $1 AND NOT started FOR SHARE");
+    confirm({job.id});
     if (job.is_started) {
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("backfill job \"%s\" has already been started", job.name),

@@ -140,7 +140,9 @@ int count_workers(const Job& job) {
 }
 
 void ensure_worker(const Job& job) {
-    if (job.may_run() && count_workers(job) == 0 && !request_worker({MyDatabaseId, job.owner, job.id, 0})) {
+    // An old snapshot may show a pause that has ended.
+    if ((job.may_run() || IsolationUsesXactSnapshot()) && count_workers(job) == 0 &&
+        !request_worker({MyDatabaseId, job.owner, job.id, 0})) {
         ereport(NOTICE, errmsg("backfill job \"%s\" is waiting for a worker slot", job.name),
                 errhint("Call braid.backfill_wait() or braid.backfill_resume() to try again."));
     }

@@ -37,13 +37,17 @@ const char* why_unusable(Relation table, Relation index) {
     return nullptr;
 }
 
-// By name, so that it means the same after a restore.
-const char* describe_order(Oid family, Oid collation) {
+// By name, so that it means the same after a restore. Integers may change their width, since their text stays the same.
+// The catalogs' columns for locales vary with the server's version.
+const char* describe_order(Oid type, Oid collation) {
     static StoreQuery query(R"(
-        SELECT concat_ws(' ', opfname, CASE WHEN collname = 'default' THEN datcollate ELSE collname END) AS name
-        FROM pg_opfamily f LEFT JOIN pg_collation c ON c.oid = $2, pg_database
-        WHERE f.oid = $1 AND datname = current_database())");
-    return query({family, collation}).front().string("name");
+        SELECT concat_ws(' ', CASE WHEN $1 IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THEN 'integer'
+                                   ELSE format_type($1, NULL) END, (
+            SELECT string_agg(DISTINCT value, ' ' ORDER BY value)
+            FROM pg_collation c, pg_database d,
+                 jsonb_each_text(CASE WHEN collprovider = 'd' THEN to_jsonb(d) ELSE to_jsonb(c) END)
+            WHERE c.oid = $2 AND datname = current_database() AND key ~ '(provider|collate|locale|rules)$')) AS name)");
+    return query({type, collation}).front().string("name");
 }
 
 // The lock stays, so the relation's definition does too.
@@ -92,7 +96,7 @@ Source::Source(Relation table, Relation index) : name_(qualified_name(RelationGe
         const FormData_pg_attribute* column = key_column(table, index, i);
         columns_ = lappend(columns_, pstrdup(NameStr(column->attname)));
         types_ = lappend_oid(types_, getBaseType(column->atttypid));
-        const char* order = describe_order(index->rd_opfamily[i], column->attcollation);
+        const char* order = describe_order(llast_oid(types_), column->attcollation);
         order_ = i == 0 ? order : psprintf("%s, %s", order_, order);
     }
 }

@@ -3,6 +3,7 @@
 #include "braid/backfill/batch.hpp"
 #include "braid/backfill/claim.hpp"
 #include "braid/backfill/launcher.hpp"
+#include "braid/pg/compat.hpp"
 #include "braid/settings.hpp"
 
 namespace braid::backfill {
@@ -13,9 +14,11 @@ constexpr int64 kLongestBackOff = 2'000'000;
 constexpr int64 kHeadCountInterval = 200'000;
 constexpr int kSuccessorDelayMs = 2000;
 
+enum class Purpose { Bookkeeping, Batch };
+
 // Returns the error, if there is one, after rolling back.
 template <typename Body>
-ErrorData* try_transaction(Body body) {
+ErrorData* try_transaction(Purpose purpose, Body body) {
     MemoryContext memory = CurrentMemoryContext;
     ErrorData* volatile error = nullptr;
     PG_TRY();
@@ -23,6 +26,8 @@ ErrorData* try_transaction(Body body) {
         SetCurrentStatementStartTimestamp();
         StartTransactionCommand();
         XactIsoLevel = XACT_READ_COMMITTED;  // each query must see what the lock's last holder wrote
+        // If the owner's transactions are read-only, the batch fails, and that must be recorded.
+        XactReadOnly = XactReadOnly && purpose == Purpose::Batch;
         PushActiveSnapshot(GetTransactionSnapshot());
         MemoryContextSwitchTo(memory);
         body();
@@ -72,9 +77,9 @@ public:
     bool take_turn() {
         claim_ = {};
         range_.reset();
-        const ErrorData* error = try_transaction([&] { claim(); });
+        const ErrorData* error = try_transaction(Purpose::Bookkeeping, [&] { claim(); });
         if (error == nullptr && claim_.action == Claim::Action::Run) {
-            error = try_transaction([&] { run(); });
+            error = try_transaction(Purpose::Batch, [&] { run(); });
         }
         if (error != nullptr) {
             recover_from(error);
@@ -153,7 +158,7 @@ private:
             ereport(LOG, errcode(error->sqlerrcode),
                     errmsg("backfill from %s failed: %s", stream.source_name, failure));
         }
-        ErrorData* second = try_transaction([&] {
+        ErrorData* second = try_transaction(Purpose::Bookkeeping, [&] {
             lock_job(stream.job);
             if (is_worth_retrying(error)) {
                 note_lock({stream.job, stream.number});
@@ -196,6 +201,10 @@ void configure_session() {
                         {"braid.on_fallback", "silent"}},
                        GUC_ACTION_SET);
     settings::expects_bulk_loads = true;
+    // It would end the process, and each successor in the same batch, with nothing recorded.
+    if (pg::kHasTransactionTimeout) {
+        pg::apply_settings({{"transaction_timeout", "0"}}, GUC_ACTION_SET);
+    }
     // Below the default deadlock_timeout, so that the job gives way before the application is chosen as the victim.
     if (LockTimeout == 0) {
         pg::apply_settings({{"lock_timeout", "500ms"}}, GUC_ACTION_SET);

@@ -38,6 +38,9 @@ void add_entries(Relation table, Relation index) {
 // Into a new file, so that rolling back to a savepoint brings the old one back whole.
 void rebuild(Relation table, Relation index) {
     MemoryContext memory = CurrentMemoryContext;
+    // The build runs as the table's owner, and would describe a key to anyone.
+    const bool may_see_keys = pg_class_aclcheck(RelationGetRelid(table), GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
+                              check_enable_rls(RelationGetRelid(table), InvalidOid, true) != RLS_ENABLED;
     PG_TRY();
     {
         pg::give_new_file(index);
@@ -51,6 +54,7 @@ void rebuild(Relation table, Relation index) {
         if (error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION) {
             error->message =
                 psprintf("duplicate key value violates unique constraint \"%s\"", RelationGetRelationName(index));
+            error->detail = may_see_keys ? error->detail : nullptr;
         }
         ReThrowError(error);
     }

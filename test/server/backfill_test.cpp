@@ -192,6 +192,43 @@ BOOST_AUTO_TEST_CASE(dropped_or_altered_table_is_a_clear_failure) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(key_may_be_widened_but_not_given_another_meaning) {
+    for (const auto& [from, to] :
+         {std::pair{"int", "bigint"}, {"timestamp", "timestamptz"}, {"text", "text COLLATE \"POSIX\""}}) {
+        db.exec(compose("CREATE TABLE s (id {} PRIMARY KEY); INSERT INTO s VALUES ('20260101')", from));
+        call("create");
+        call("add", "'s', statement => 'TABLE batch'");
+        db.exec(compose("SELECT braid.backfill_start('j'); ALTER TABLE s ALTER id TYPE {}", to));
+        BOOST_TEST(wait().sqlstate == (contains(from, "int") ? "" : "55000"), from);
+        db.exec("SELECT braid.backfill_drop('j'); DROP TABLE s");
+    }
+}
+
+BOOST_AUTO_TEST_CASE(defaults_of_the_owner_cannot_stall_it_in_silence) {
+    create_copy_job(100, 10);
+    db.exec("ALTER DATABASE test SET default_transaction_read_only = on");
+    db.exec("ALTER DATABASE test SET default_transaction_isolation = serializable");
+    start();
+    BOOST_TEST(wait().sqlstate == "25006");
+    wait_until("the workers exit", [&] { return count_rows(db, backfill_workers) == 0; });
+    db.exec("ALTER DATABASE test RESET default_transaction_read_only");
+    call("resume");
+    finish_copy();
+}
+
+BOOST_AUTO_TEST_CASE(call_from_an_old_snapshot_still_wakes_the_job) {
+    create_copy_job(100, 10);
+    set("'s', rows_per_second => 0");
+    call("pause");
+    start();
+    Connection old = connect();
+    old.exec("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT");
+    db.exec("UPDATE braid.backfill_jobs SET paused = false");
+    old.exec("SELECT braid.backfill_set('j', 's', rows_per_second => -1); COMMIT");
+    wait_for("state = 'done'");
+    finish_copy();
+}
+
 BOOST_AUTO_TEST_CASE(it_gives_way_to_a_lock_and_the_wait_can_be_cancelled) {
     create_copy_job(1000, 100);
     for (const std::string table : {"s", "t"}) {

@@ -67,6 +67,22 @@ BOOST_AUTO_TEST_CASE(duplicate_fails_as_on_stock_and_a_savepoint_brings_back_sou
     check_holds(db, "t", "s");
 }
 
+BOOST_AUTO_TEST_CASE(duplicate_key_is_shown_only_to_a_role_that_may_read_it) {
+    db.exec(R"(
+        CREATE FUNCTION reload() RETURNS text LANGUAGE plpgsql AS $$
+        DECLARE detail text;
+        BEGIN
+            TRUNCATE t;
+            INSERT INTO t SELECT g % 2999, 0 FROM generate_series(1, 3000) g;
+        EXCEPTION WHEN unique_violation THEN
+            GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+            RETURN detail;
+        END $$;
+        GRANT INSERT, TRUNCATE ON t TO pg_monitor)");
+    BOOST_TEST(db.text("SELECT reload()") == "Key (id, k)=(1, 0) is duplicated.");
+    BOOST_TEST(db.text("SET ROLE pg_monitor; SELECT reload()").empty());
+}
+
 BOOST_AUTO_TEST_CASE(copy_shows_whole_indexes_to_triggers_and_foreign_keys) {
     db.exec(R"(
         CREATE TABLE tree (id int PRIMARY KEY, parent int REFERENCES tree);

@@ -24,7 +24,7 @@ public:
 
     [[nodiscard]] const char* name() const { return name_; }
     [[nodiscard]] List* key_columns() const { return columns_; }
-    // The operator families and collations that decide the key's order.
+    // The types and collations that decide the key's order.
     [[nodiscard]] const char* key_order() const { return order_; }
 
     [[nodiscard]] int64 estimate_rows() const;

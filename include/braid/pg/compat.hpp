@@ -9,6 +9,8 @@ namespace braid::pg {
 // From 16 on, only BRIN skips the extension lock on a relation that this process created.
 constexpr bool kOnlyBrinSkipsExtensionLock = PG_VERSION_NUM >= 160000;
 
+constexpr bool kHasTransactionTimeout = PG_VERSION_NUM >= 170000;
+
 inline auto as_walker(bool (*walker)(Node*, void*)) {
 #if PG_VERSION_NUM >= 160000
     return walker;
