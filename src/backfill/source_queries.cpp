@@ -39,7 +39,7 @@ struct BatchReceiver {
     static void start(DestReceiver* self, int /*operation*/, TupleDesc columns) {
         pg::in_context(of(self)->memory, [&] {
             TupleDesc own = CreateTemplateTupleDesc(columns->natts - 1);
-            for (AttrNumber number = 1; number < columns->natts; ++number) {
+            for (AttrNumber number = 1, last = own->natts; number <= last; ++number) {
                 TupleDescCopyEntry(own, number, columns, number);
             }
             of(self)->batch->md.tupdesc = own;

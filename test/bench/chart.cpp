@@ -22,7 +22,7 @@ struct Look {
 constexpr std::array looks{Look{Way::stock, "stock", "#999999"}, Look{Way::split, "two connections", "#e69f00"},
                            Look{Way::braid, "pg_braid", "#0072b2"}};
 
-double speedup(const BulkResult& result, Way way) {
+double median_speedup(const BulkResult& result, Way way) {
     return median(ratios(result.runs.at(Way::stock).seconds, result.runs.at(way).seconds));
 }
 
@@ -34,7 +34,7 @@ std::string draw_chart(const std::vector<BulkResult>& results, const std::string
                          [](const BulkResult& result) { return result.runs.contains(Way::split); });
     double most = 1;
     for (const BulkResult& result : drawn)
-        most = std::max({most, speedup(result, Way::split), speedup(result, Way::braid)});
+        most = std::max({most, median_speedup(result, Way::split), median_speedup(result, Way::braid)});
 
     std::ostringstream svg;
     svg << std::fixed << std::setprecision(1);
@@ -58,9 +58,9 @@ std::string draw_chart(const std::vector<BulkResult>& results, const std::string
     for (const BulkResult& result : drawn) {
         text(8, y + bar, result.workload.name);
         for (const Look& look : looks) {
-            const double length = (width - left - 40) * speedup(result, look.way) / most;
+            const double length = (width - left - 40) * median_speedup(result, look.way) / most;
             box(left, y, length, look.colour);
-            text(left + length + 4, y, speedup(result, look.way));
+            text(left + length + 4, y, median_speedup(result, look.way));
             y += bar;
         }
         y += group - 3 * bar;

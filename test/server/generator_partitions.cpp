@@ -19,7 +19,7 @@ std::string word(int nth) { return compose("'word {}'", static_cast<char>('a' + 
 
 std::string month(int nth) { return compose("'2026-{}-01'", nth + 1); }
 
-const Key keys[] = {
+const Key partition_keys[] = {
     {"a", number},      {"a", number}, {"b", number}, {"c", word}, {"d", month}, {"((a + b) % 12)", number},
     {"lower(c)", word},
 };
@@ -92,7 +92,7 @@ void add_table(Random& random, Case& test, const std::string& name, const std::s
     constexpr int chance_of_partitions[] = {88, 25, 15, 0};
     Partitioning partitioning;
     if (random.percent(chance_of_partitions[level])) {
-        const Key key = random.pick(keys);
+        const Key key = random.pick(partition_keys);
         test.has_expression_keys |= contains(key.expression, "(");
         partitioning = random.pick({by_list, by_range, by_hash})(random, test, key);
     }

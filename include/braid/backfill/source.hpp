@@ -18,7 +18,7 @@ const char* describe_key(const List* values);
 class Source {
 public:
     // By the primary key, or by the unique index of the given name.
-    static Source choose(Oid table, const char* index_name);
+    static Source choose(Oid oid, const char* index_name);
     // Raises an error if the table or its key is no longer what the stream's positions refer to.
     static Source reopen(const Stream& stream);
 

@@ -8,7 +8,11 @@ namespace braid::pg {
 template <typename T, typename... Args>
 T* make(Args&&... args) {
     static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= MAXIMUM_ALIGNOF);
-    return new (palloc(sizeof(T))) T(std::forward<Args>(args)...);
+    if constexpr (std::is_aggregate_v<T> && sizeof...(Args) > 1) {
+        return new (palloc(sizeof(T))) T{std::forward<Args>(args)...};  // clang before 16 needs the braces
+    } else {
+        return new (palloc(sizeof(T))) T(std::forward<Args>(args)...);
+    }
 }
 
 // Zero-filled.

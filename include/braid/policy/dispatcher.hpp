@@ -116,7 +116,7 @@ public:
     }
 
     // Enters a lane whoever owns it, for a batch that cannot be queued. It does not overtake those that are.
-    bool try_enter(WriterId writer, LaneId lane);
+    bool try_enter(WriterId writer, LaneId id);
     void enqueue(const Batch& batch);
 
     // Takes a queued batch and enters its lane. An idle writer also takes from lanes that it does not own.
