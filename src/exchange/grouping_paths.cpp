@@ -13,7 +13,7 @@ Path* cheaper(Path* a, Path* b) { return a == nullptr || (b != nullptr && b->tot
 void add_whole_groups_path(PlannerInfo* root, Path* input, RelOptInfo* output, const GroupPathExtraData* extra) {
     List* clauses = pg::group_clauses(root);
     const Keys keys = Keys::of_clauses(clauses, root->processed_tlist);
-    if (keys.values == NIL) {
+    if (keys.values == NIL || output->pathlist == NIL) {
         return;
     }
     const Division division = Division::of(root, input, keys);
@@ -32,7 +32,7 @@ void add_whole_groups_path(PlannerInfo* root, Path* input, RelOptInfo* output, c
                     can_sort ? aggregate(sorted(root, output, exchange, root->group_pathkeys), AGG_SORTED) : nullptr)) {
         Path* loop = make_loop_path(output, body, exchange->total_cost, division);
         credit_inner_sorts(root, loop, input, groups * division.filled_buckets, division.busiest_share);
-        offer(root, output, loop, body->rows * division.filled_buckets);
+        offer(root, output, loop, static_cast<Path*>(linitial(output->pathlist))->rows);
     }
 }
 

@@ -16,8 +16,9 @@ constexpr BlockNumber kForcedLeastPages = 4;
 // scanned.
 bool can_wait(Relation index) {
     const FormData_pg_index* form = index->rd_index;
-    return index->rd_refcnt == 1 && form->indisvalid && form->indimmediate && !form->indisexclusion &&
-           RelationGetIndexExpressions(index) == NIL && RelationGetIndexPredicate(index) == NIL;
+    return index->rd_refcnt == 1 && index->rd_rel->relam != GIST_AM_OID && form->indisvalid && form->indimmediate &&
+           !form->indisexclusion && RelationGetIndexExpressions(index) == NIL &&
+           RelationGetIndexPredicate(index) == NIL;
 }
 
 void add_entries(Relation table, Relation index) {

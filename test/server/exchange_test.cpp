@@ -70,6 +70,14 @@ BOOST_AUTO_TEST_CASE(shapes_that_it_cannot_serve_keep_the_stock_plan) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(estimate_of_the_groups_is_the_same_as_on_stock) {
+    const std::string query = "SELECT k, id / 1000 FROM s GROUP BY 1, 2 HAVING count(*) > 1";
+    const std::int64_t estimate = reported(query, "Plan Rows");
+    BOOST_TEST(contains(plan_of(query), "BraidExchange"));
+    db.exec("SET braid.enable_exchange = off");
+    BOOST_TEST(estimate == reported(query, "Plan Rows"));
+}
+
 BOOST_AUTO_TEST_CASE(keys_hash_as_a_nondeterministic_collation_compares) {
     if (!db.try_exec("CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false)")
              .ok()) {

@@ -1,7 +1,7 @@
 """Judges a run of the server's own suites: compare.py RESULTS_FOLDER SUITES_FOLDER.
 
-Plan text is ignored, and so is the order of rows where the statement has no ORDER BY. Any other difference from the
-server's expected output must be in known_differences.txt.
+Ignored are plan text, the order of rows where the statement has no ORDER BY, and the line of context that the server
+adds to a worker's error. Any other difference from the expected output must be in known_differences.txt.
 """
 
 import collections
@@ -12,21 +12,30 @@ from pathlib import Path
 
 RULE = re.compile(r"-+(\+-+)*")
 FOOTER = re.compile(r"\(\d+ rows?\)")
+WORKER_CONTEXT = re.compile(r"(CONTEXT:  )?parallel worker")
 PLAN_HEADER = re.compile(r"QUERY PLAN|^explain")
 ALARM = re.compile(r"TRAP:|PANIC:|terminated by signal|WARNING:.*(leak|still referenced|was not closed|still active)")
-PATH_TAKEN = re.compile(r"pg_braid ran (\w+)(, and workers wrote [1-9])?")
+PATH_TAKEN = re.compile(r"pg_braid ran (?!BraidCopyScan)(\w+)(, and workers wrote [1-9])?")
+
+
+def is_ordered(statement: str) -> bool:
+    removed = 1
+    while removed:
+        statement, removed = re.subn(r"\([^()]*\)", "", statement)
+    return "order by" in statement.lower()
 
 
 def entries(path: Path) -> list[str]:
     """One for each line of a test's output, except that a table of rows joins the statement that gave it."""
-    lines = [" ".join(line.split()) for line in path.read_text(errors="replace").splitlines()]
+    raw = [line for line in path.read_text(errors="replace").splitlines() if not WORKER_CONTEXT.fullmatch(line)]
+    lines = [" ".join(line.split()) for line in raw]
     result: list[str] = []
     statement_start = 0
     at = 0
     while at < len(lines):
         end = None
         if at + 1 < len(lines) and RULE.fullmatch(lines[at + 1]) and lines[at + 1] != "--":
-            end = next((n for n in range(at + 2, len(lines)) if FOOTER.fullmatch(lines[n])), None)
+            end = next((n for n in range(at + 2, len(lines)) if FOOTER.fullmatch(lines[n]) or not raw[n]), None)
         if end is None:
             if result and (result[-1].endswith(";") or result[-1].startswith("--")):
                 statement_start = len(result)
@@ -35,7 +44,7 @@ def entries(path: Path) -> list[str]:
             continue
         statement = " ".join(result[statement_start:])
         rows = [] if PLAN_HEADER.search(lines[at]) else lines[at + 2:end]
-        result[statement_start:] = [f"{statement} => {rows if 'order by' in statement.lower() else sorted(rows)}"]
+        result[statement_start:] = [f"{statement} => {rows if is_ordered(statement) else sorted(rows)}"]
         statement_start = len(result)
         at = end + 1
     return result
