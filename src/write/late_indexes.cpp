@@ -12,8 +12,8 @@ namespace {
 constexpr BlockNumber kLeastPagesToRebuild = 16;
 constexpr BlockNumber kForcedLeastPages = 4;
 
-// A build runs expressions as the table's owner, and cannot defer a conflict. An index that is open may be being
-// scanned.
+// A build runs expressions as the table's owner, and cannot defer a conflict. An open index may be in a scan. GiST
+// would be built by sorting, into another shape, on which searches and SERIALIZABLE's page locks behave differently.
 bool can_wait(Relation index) {
     const FormData_pg_index* form = index->rd_index;
     return index->rd_refcnt == 1 && index->rd_rel->relam != GIST_AM_OID && form->indisvalid && form->indimmediate &&
