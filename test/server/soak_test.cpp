@@ -165,7 +165,7 @@ private:
 
     Connection take_all_workers() {
         Connection hog = primary_.connect();
-        hog.exec("SET max_parallel_workers_per_gather = 8");
+        hog.exec("SET max_parallel_workers_per_gather = 8; SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0");
         hog.send("SELECT FROM crowd WHERE pg_sleep(600 + id) IS NULL");
         wait_until("all workers sleep",
                    [&] { return count_rows(db_, "pg_stat_activity WHERE wait_event = 'PgSleep'") == 9; });
