@@ -73,6 +73,7 @@ void choose(Relation table, SharedLeaf* leaf) {
         Relation index = index_open(oid, AccessShareLock);
         if (chosen < leaf->late_indexes.size() && can_wait(index)) {
             leaf->late_indexes[chosen++] = oid;
+            GetCurrentCommandId(true);  // so that any other write advances it, for build() to see
         }
         index_close(index, AccessShareLock);
     }

@@ -101,7 +101,7 @@ void Load::begin(EState* statement, PlanState* source, Report* report) {
     report_ = report;
     // Not the current command id: a BEFORE STATEMENT trigger may have advanced that.
     spec.command = statement->es_output_cid;
-    first_command_ = GetCurrentCommandId(true);  // marked as used, so that any other write advances it
+    first_command_ = GetCurrentCommandId(false);
     spec.progress_slot = progress::begin(spec.target, segment_, statement->es_processed);
     prepare_transaction_for_workers();
 
