@@ -76,7 +76,8 @@ public:
         std::vector<std::future<Attempt>> clients;
         const auto start = [&](void (Soak::*work)(Connection&, Attempt&) const) {
             clients.push_back(
-                std::async(std::launch::async, [this, work, load = ++loads_, session = primary_.connect()]() mutable {
+                std::async(std::launch::async, [this, work, load = ++loads_, opened = primary_.connect()]() mutable {
+                    Connection session = std::move(opened);  // closed on return, which ends any open transaction
                     Attempt attempt{load};
                     try {
                         (this->*work)(session, attempt);
