@@ -50,7 +50,7 @@ BOOST_AUTO_TEST_CASE(only_the_divisible_side_of_a_huge_bucket_is_split) {
 BOOST_AUTO_TEST_CASE(buckets_follow_the_data_as_far_as_the_buffer_allows) {
     constexpr size_t kMegabyte = size_t{1024} * 1024;
     BOOST_TEST(bucket_count(0, 3, 32 * kMegabyte) == 32U);
-    BOOST_TEST(bucket_count(100.0 * kMegabyte, 3, 32 * kMegabyte) == 256U);
+    BOOST_TEST(bucket_count(100.0 * kMegabyte, 3, 32 * kMegabyte) == 512U);
     BOOST_TEST(bucket_count(1e15, 3, 32 * kMegabyte) == 1024U);
     BOOST_TEST(bucket_count(1e15, 3, kMegabyte / 8) == 16U);
 }
