@@ -7,7 +7,7 @@ namespace {
 
 void add_foreign_key(Random& random, Case& test) {
     test.setup.push_back("CREATE TABLE amounts (amount numeric PRIMARY KEY)");
-    test.setup.push_back("INSERT INTO amounts SELECT generate_series(0, 999) / 4.0");
+    test.setup.push_back("INSERT INTO amounts SELECT generate_series(0, 2999) / 4.0");  // a source may add rows up
     test.setup.push_back(
         compose("ALTER TABLE t ADD FOREIGN KEY (amount) REFERENCES amounts{}", random.pick({"", "", " DEFERRABLE"})));
 }
