@@ -1,6 +1,7 @@
 #include "braid/exchange/bucket_loop.hpp"
 #include "braid/exchange/exchange_paths.hpp"
 #include "braid/exchange/totals_node.hpp"
+#include "braid/pg/nodes.hpp"
 #include "braid/pg/planning.hpp"
 #include "braid/settings.hpp"
 
@@ -47,11 +48,30 @@ void add_paths_for_join(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, 
     }
 }
 
+// The planner has resolved what refers to a loop, so its columns can now be plain references to its body. From 18 on,
+// EXPLAIN can print a window function only at the node that computes it.
+void refer_to_body(Plan** place) {
+    if (!BucketsNode::Methods::is(*place)) {
+        return;
+    }
+    List* columns = NIL;
+    for (TargetEntry* column : pg::each<TargetEntry*>(outerPlan(*place)->targetlist)) {
+        columns = lappend(
+            columns, makeTargetEntry(&makeVarFromTargetEntry(OUTER_VAR, column)->xpr, column->resno, nullptr, false));
+    }
+    castNode(CustomScan, *place)->custom_scan_tlist = columns;
+}
+
 PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamListInfo parameters) {
     if (settings::force && settings::enable_exchange && query->resultRelation == 0) {
         pg::split_any_scan();
     }
-    return (previous_planner != nullptr ? previous_planner : standard_planner)(query, text, options, parameters);
+    PlannedStmt* statement =
+        (previous_planner != nullptr ? previous_planner : standard_planner)(query, text, options, parameters);
+    if (statement->parallelModeNeeded) {
+        pg::visit_plans(statement, refer_to_body);
+    }
+    return statement;
 }
 
 }  // namespace
