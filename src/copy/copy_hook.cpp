@@ -1,6 +1,8 @@
 // Takes COPY FROM over from the server. The server makes its privilege checks in the function that this bypasses, so
 // they are all here too: a statement that one of them might refuse goes to the server, which refuses it.
 
+#include <sys/stat.h>
+
 #include "braid/copy/copy_load.hpp"
 #include "braid/copy/copy_scan.hpp"
 #include "braid/pg/catalog.hpp"
@@ -27,6 +29,15 @@ bool may_be_refused(const CopyStmt* statement) {
     const Oid needed_role = statement->is_program ? ROLE_PG_EXECUTE_SERVER_PROGRAM : ROLE_PG_READ_SERVER_FILES;
     return (statement->filename != nullptr && !has_privs_of_role(GetUserId(), needed_role)) || XactReadOnly ||
            IsInParallelMode() || RecoveryInProgress();
+}
+
+size_t bulk_bytes() { return settings::force ? 1 : kBulkBytes; }
+
+// Saves reading ahead. Only for a role that may read the server's files.
+bool names_small_file(const CopyStmt* statement) {
+    struct stat file {};
+    return statement->filename != nullptr && !statement->is_program && stat(statement->filename, &file) == 0 &&
+           S_ISREG(file.st_mode) && std::cmp_less(file.st_size, bulk_bytes());
 }
 
 void check_statement(const CopyStmt* statement, write::Blockers* blockers) {
@@ -81,8 +92,7 @@ uint64 load_on_stock(const CopyRequest& request) {
 uint64 load(const CopyRequest& request) {
     Relation table = request.parser->rel;
     write::Blockers blockers;
-    if ((!request.parser->opts.freeze || may_freeze(table)) &&
-        request.input->buffer_at_least(settings::force ? 1 : kBulkBytes)) {
+    if ((!request.parser->opts.freeze || may_freeze(table)) && request.input->buffer_at_least(bulk_bytes())) {
         if (const std::optional<uint64> rows = load_in_parallel(request, &blockers)) {
             return *rows;
         }
@@ -161,7 +171,7 @@ void process_utility(PlannedStmt* planned, const char* text, bool read_only_tree
     completion = completion != nullptr ? completion : &unwanted;
     const CopyStmt* statement = castNode(CopyStmt, planned->utilityStmt);
     write::Blockers blockers;
-    if (settings::enable_write && !may_be_refused(statement)) {
+    if (settings::enable_write && !may_be_refused(statement) && !names_small_file(statement)) {
         check_statement(statement, &blockers);
         ParseState* names = make_parsestate(nullptr);
         names->p_sourcetext = text;

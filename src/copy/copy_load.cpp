@@ -4,7 +4,7 @@
 #include "braid/copy/copy_load.hpp"
 
 #include "braid/copy/copy_scan.hpp"
-#include "braid/pg/copy_compat.hpp"
+#include "braid/copy/input_format.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/settings.hpp"
 #include "braid/write/insert_node.hpp"

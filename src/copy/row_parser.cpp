@@ -1,7 +1,6 @@
 #include "braid/copy/row_parser.hpp"
 
-#include "braid/copy/quick_input.hpp"
-#include "braid/pg/copy_compat.hpp"
+#include "braid/copy/input_format.hpp"
 #include "braid/pg/memory.hpp"
 
 namespace braid::copy {
@@ -9,24 +8,11 @@ namespace {
 
 constexpr uint64 kRowsBetweenProgress = 64;
 
-EolType eol_type_for(policy::LineEnd line_end) {
-    constexpr std::array kTypes{EOL_UNKNOWN, EOL_NL, EOL_CR, EOL_CRNL};
-    return kTypes[static_cast<size_t>(line_end)];
-}
-
 }  // namespace
-
-policy::RecordFormat record_format_of(const CopyFromStateData* parser) {
-    using Kind = policy::RecordFormat::Kind;
-    const CopyFormatOptions& options = parser->opts;
-    if (options.csv_mode) {
-        return {Kind::Csv, options.quote[0], options.escape[0], pg::kCsvHasEndMarker};
-    }
-    return {.kind = options.binary ? Kind::Binary : Kind::Text, .columns = list_length(parser->attnumlist)};
-}
 
 RowParser::RowParser(CopyFromState parser, RawInput* input, List* filter, bool may_probe, PlanState* node)
     : parser_(parser),
+      plain_rows_(PlainRows::for_parser(parser)),
       input_(input),
       context_(node->ps_ExprContext),
       filter_(ExecInitQual(filter, nullptr)),
@@ -71,15 +57,21 @@ bool RowParser::start_next_chunk() {
     return true;
 }
 
+bool RowParser::read_values() {
+    if (plain_rows_ != nullptr && plain_rows_->next(context_, row_->tts_values, row_->tts_isnull)) {
+        return true;
+    }
+    parser_source = ByteSource::of(this);
+    return NextCopyFrom(parser_, context_, row_->tts_values, row_->tts_isnull);
+}
+
 // Returns false at the end of the input or chunk.
 bool RowParser::parse_row() {
     for (has_line_ = true;;) {
         CHECK_FOR_INTERRUPTS();
         ResetExprContext(context_);
         ExecClearTuple(row_);
-        parser_source = ByteSource::of(this);
-        if (!pg::in_context(context_->ecxt_per_tuple_memory,
-                            [&] { return NextCopyFrom(parser_, context_, row_->tts_values, row_->tts_isnull); })) {
+        if (!pg::in_context(context_->ecxt_per_tuple_memory, [&] { return read_values(); })) {
             return false;
         }
         if (feed_ == nullptr && parser_->cur_lineno % kRowsBetweenProgress == 0) {

@@ -3,9 +3,18 @@
 
 #include "fixture.hpp"
 #include "support/copy_in.hpp"
+#include "tables.hpp"
 
 #include <cstdint>
 #include <string>
+
+// A COPY that falls back fails here, so that it cannot pass for a parallel one.
+struct WithTarget : Server {
+    WithTarget() {
+        create_target(db);
+        db.exec("SET braid.on_fallback = error");
+    }
+};
 
 enum class From : std::uint8_t { Stdin, File, Program };
 

@@ -5,10 +5,6 @@
 
 namespace {
 
-struct WithTarget : Server {
-    WithTarget() { create_target(db); }
-};
-
 std::string replaced(const std::string& text, char from, const std::string& to) {
     std::string result;
     for (const char byte : text) byte == from ? result += to : result += byte;
@@ -92,11 +88,35 @@ BOOST_AUTO_TEST_CASE(a_duplicate_key_names_one_of_its_lines) {
 
 BOOST_AUTO_TEST_CASE(a_volatile_check_runs_once_for_a_row) {
     db.exec(
-        "CREATE FUNCTION noisy(bigint) RETURNS boolean PARALLEL SAFE LANGUAGE plpgsql AS"
+        "CREATE FUNCTION noisy(bigint, timestamptz) RETURNS boolean STABLE PARALLEL SAFE LANGUAGE plpgsql AS"
         " $$ BEGIN IF $1 = 5 THEN RAISE NOTICE 'checked'; END IF; RETURN true; END $$;"
-        "ALTER TABLE t ADD CHECK (noisy(id))");
+        "ALTER TABLE t ADD CHECK (noisy(id, clock_timestamp()))");
     BOOST_TEST(try_copy(db, {numbered_lines(1, 100)}).tag == "COPY 100");
     BOOST_TEST(db.take_notices().size() == 1U);
+    check_workers_wrote(db, 100);
+}
+
+// pg_braid splits the plain lines and reads the plain values itself. The others lie between them.
+BOOST_AUTO_TEST_CASE(plain_and_other_lines_give_the_same_values_and_errors) {
+    db.exec(R"(DROP TABLE t; CREATE DOMAIN required AS text NOT NULL;
+        CREATE TABLE t (first text DEFAULT 'a', s smallint, i int, b bigint, short varchar(3), long varchar,
+                        r required, n numeric(4, 1), omitted int, last int DEFAULT 7 CHECK (s <> 13)))");
+    const std::string target = "t (n, s, i, b, short, long, r)";
+    const std::string good =
+        "1.25,-32768,-2147483648,-9223372036854775808,abc,,x\n"
+        ",32767,2147483647,999999999999999999,\"a,b\",\"\",\"x\"\n"
+        "0,-0, 7,+7,abc  ,\"two\nlines\",\"\"\"\"\n"
+        "-1,007,,,é表😀,\\N,\\.\n";
+    std::string data;
+    for (int i = 0; i < 100; ++i) data += good;
+    for (const std::string end : {"\n", "\r\n"})
+        check_loads_as_stock(db, {.data = replaced(data, '\n', end), .options = "CSV", .target = target}, 400);
+    for (const std::string bad : {"1,32768,1,1,a,a,x", "1,1,-2147483649,1,a,a,x", "1,1,1,9223372036854775808,a,a,x",
+                                  "1,1,1,-,a,a,x", "1,\"\",1,1,a,a,x", "1,1,1,1,abcd,a,x", "1,1,1,1,a,a,",
+                                  "1000,1,1,1,a,a,x", "1,13,1,1,a,a,x", "1,1,1,1,a,a", "1,1,1,1,a,a,x,"}) {
+        check_fails_as_stock(db, {.data = compose("{}{}\n{}", data, bad, data), .options = "CSV", .target = target},
+                             "COPY t, line 501");
+    }
 }
 
 BOOST_AUTO_TEST_CASE(a_field_may_be_longer_than_all_buffers) {

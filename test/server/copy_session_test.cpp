@@ -13,10 +13,6 @@ using support::CopyIn;
 
 const std::string forcing = " options='-c braid.force=on -c braid.on_fallback=error'";
 
-struct WithTarget : Server {
-    WithTarget() { create_target(db); }
-};
-
 // Has sent some thousand rows, and the workers have parsed most of them.
 struct WithPausedClient : WithTarget {
     WithPausedClient() : watcher(*this, db), copy(db, "COPY t FROM STDIN WHERE k > 0") {
@@ -155,6 +151,7 @@ BOOST_AUTO_TEST_CASE(the_leader_loads_alone_when_no_worker_is_free) {
 }
 
 BOOST_AUTO_TEST_CASE(a_fallback_loads_what_was_read_ahead) {
+    db.exec("RESET braid.on_fallback");
     db.exec("CREATE TEMP TABLE t (id int, k int, v text)");
     const CopyResult result = check_same_as_stock(db, {numbered_lines(1, 9000)});
     BOOST_TEST(result.outcome.tag == "COPY 9000");

@@ -25,6 +25,14 @@ std::string printed(const char* format, Values... values) {
 
 BOOST_AUTO_TEST_SUITE(plain_values)
 
+BOOST_AUTO_TEST_CASE(integers_are_read_only_where_they_cannot_overflow) {
+    for (const int64_t number : {0L, 7L, -32769L, 999'999'999'999'999'999L, -999'999'999'999'999'999L})
+        BOOST_TEST((read_plain_integer(std::to_string(number)) == number));
+    BOOST_TEST((read_plain_integer("-007") == -7));
+    for (const char* text : {"", "-", "--1", "+1", " 1", "1 ", "1.0", "1_000", "0x1", "9223372036854775808"})
+        BOOST_TEST(!read_plain_integer(text), text);
+}
+
 BOOST_AUTO_TEST_CASE(doubles_are_those_of_strtod) {
     std::mt19937_64 random(1);
     for (int i = 0; i < 5000; ++i) {

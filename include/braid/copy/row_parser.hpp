@@ -2,11 +2,10 @@
 
 #include "braid/copy/chunk_feed.hpp"
 #include "braid/copy/constraint_probe.hpp"
+#include "braid/copy/plain_rows.hpp"
 #include "braid/write/numbered_input.hpp"
 
 namespace braid::copy {
-
-policy::RecordFormat record_format_of(const CopyFromStateData* parser);
 
 // The rows that one process makes of a COPY's input, with the server's parser.
 class RowParser final : public write::NumberedInput {
@@ -30,9 +29,11 @@ public:
 
 private:
     bool parse_row();
+    bool read_values();
     bool start_next_chunk();
 
     CopyFromState parser_;
+    PlainRows* plain_rows_;
     RawInput* input_;
     ExprContext* context_;
     ExprState* filter_;

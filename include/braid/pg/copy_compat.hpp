@@ -66,6 +66,19 @@ inline bool has_default_marker([[maybe_unused]] const CopyFromStateData* parser)
 #endif
 }
 
+// `position` counts the columns that the input leaves out and that have a default.
+inline ExprState* default_of_omitted_column(const CopyFromStateData* parser, int position) {
+    return parser->defexprs[PG_VERSION_NUM >= 160000 ? parser->defmap[position] : position];
+}
+
+inline bool skips_bad_rows([[maybe_unused]] const CopyFromStateData* parser) {
+#if PG_VERSION_NUM >= 170000
+    return parser->opts.on_error != COPY_ON_ERROR_STOP;
+#else
+    return false;
+#endif
+}
+
 inline bool is_enforced([[maybe_unused]] const ConstrCheck& check) {
 #if PG_VERSION_NUM >= 180000
     return check.ccenforced;

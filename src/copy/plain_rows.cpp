@@ -1,0 +1,76 @@
+#include "braid/copy/plain_rows.hpp"
+
+#include "braid/copy/input_format.hpp"
+#include "braid/pg/memory.hpp"
+
+namespace braid::copy {
+
+PlainRows* PlainRows::for_parser(CopyFromState parser) {
+    const auto forces_any = [&](const bool* flags) {
+        return std::any_of(flags, flags + RelationGetNumberOfAttributes(parser->rel), std::identity{});
+    };
+    const CopyFormatOptions& options = parser->opts;
+    const bool fields_mean_what_they_say = !forces_any(options.force_null_flags) &&
+                                           !forces_any(options.force_notnull_flags) &&
+                                           !pg::has_default_marker(parser) && !pg::skips_bad_rows(parser);
+    return !options.binary && parser->attnumlist != NIL && fields_mean_what_they_say &&
+                   policy::RecordSplitter::supports(record_format_of(parser))
+               ? pg::make<PlainRows>(parser)
+               : nullptr;
+}
+
+PlainRows::PlainRows(CopyFromState parser)
+    : parser_(parser),
+      splitter_(record_format_of(parser), parser->opts.delim[0], parser->opts.null_print),
+      columns_(pg::make_array<Column>(list_length(parser->attnumlist))),
+      fields_(pg::make_array<policy::PlainLineSplitter::Field>(columns_.size())) {
+    for (size_t i = 0; i < columns_.size(); ++i) {
+        const int index = list_nth_int(parser->attnumlist, static_cast<int>(i)) - 1;
+        columns_[i] = {index, quick_reader_for(parser->in_functions[index].fn_oid,
+                                               TupleDescAttr(RelationGetDescr(parser->rel), index)->atttypmod)};
+    }
+}
+
+bool PlainRows::next(ExprContext* context, Datum* values, bool* nulls) {
+    const std::string_view unread(parser_->input_buf + parser_->input_buf_index, INPUT_BUF_BYTES(parser_));
+    const std::optional<policy::PlainLineSplitter::Line> line = splitter_.split(unread, line_end_of(parser_), fields_);
+    if (!line) {
+        return false;
+    }
+    parser_->input_buf_index += static_cast<int>(line->bytes);
+    ++parser_->cur_lineno;
+    resetStringInfo(&parser_->line_buf);
+    appendBinaryStringInfo(&parser_->line_buf, line->text.data(), static_cast<int>(line->text.size()));
+    parser_->line_buf_valid = true;
+
+    if (const size_t all = RelationGetNumberOfAttributes(parser_->rel); all > columns_.size()) {
+        std::fill_n(values, all, 0);
+        std::fill_n(nulls, all, true);
+    }
+    for (size_t i = 0; i < columns_.size(); ++i) {
+        const auto [index, quick_reader] = columns_[i];
+        nulls[index] = fields_[i].data() == nullptr;
+        if (nulls[index] || quick_reader == nullptr || !quick_reader(fields_[i], &values[index])) {
+            values[index] = call_input_function(index, fields_[i]);
+        }
+    }
+    for (int i = 0; i < parser_->num_defaults; ++i) {
+        const int index = parser_->defmap[i];
+        values[index] = ExecEvalExpr(pg::default_of_omitted_column(parser_, i), context, &nulls[index]);
+    }
+    return true;
+}
+
+// For NULL too, which a domain may forbid.
+Datum PlainRows::call_input_function(int index, policy::PlainLineSplitter::Field field) {
+    const FormData_pg_attribute* column = TupleDescAttr(RelationGetDescr(parser_->rel), index);
+    char* text = field.data() != nullptr ? pnstrdup(field.data(), field.size()) : nullptr;
+    parser_->cur_attname = NameStr(column->attname);
+    parser_->cur_attval = text;
+    const Datum value =
+        InputFunctionCall(&parser_->in_functions[index], text, parser_->typioparams[index], column->atttypmod);
+    parser_->cur_attname = parser_->cur_attval = nullptr;
+    return value;
+}
+
+}  // namespace braid::copy
