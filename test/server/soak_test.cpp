@@ -5,6 +5,7 @@
 #include "fixture.hpp"
 #include "support/copy_in.hpp"
 
+#include <sys/stat.h>
 #include <algorithm>
 #include <csignal>
 #include <fstream>
@@ -59,6 +60,7 @@ public:
         for (const support::Row& row : db_.exec("TABLE s").rows) lines_.push_back(join(row, "\t") + "\n");
         expected_answer_ = db_.text(query);
         standby_ = primary_.make_standby();
+        standby_->restart(follower_settings_);
         subscriber_.connect().exec(tables);
         subscriber_.connect().exec(
             compose("CREATE SUBSCRIPTION everything CONNECTION $${}$$ PUBLICATION everything "
@@ -112,7 +114,7 @@ public:
 
     void finish() {
         compare_followers();
-        BOOST_TEST(counts_["(loads in which workers wrote)"] > 0);
+        BOOST_TEST(counts_["(loads in which workers wrote)"] > counts_["(loads committed)"] / 2);
         for (const auto& [name, count] : counts_) std::cout << "| " << name << " | " << count << " |\n";
     }
 
@@ -247,20 +249,29 @@ private:
         counts_["(loads in which workers wrote)"] += attempt.outcome.rows == std::vector<support::Row>{{"t"}} ? 1 : 0;
     }
 
-    // The server makes a segment's file before it records the segment, and loses one that a crash catches in between.
-    void check_segments(bool after_crash) {
-        const auto segments_of_loads = [] {
-            std::vector<fs::path> found;
-            std::error_code vanished;
-            for (const fs::directory_entry& file : fs::directory_iterator("/dev/shm")) {
-                if (file.file_size(vanished) > 10'000'000 && !vanished) found.push_back(file.path());
-            }
-            return found;
-        };
-        for (const fs::path& lost : after_crash ? segments_of_loads() : std::vector<fs::path>()) {
-            counts_["(segments that the server lost in a crash)"] += fs::remove(lost) ? 1 : 0;
+    // Those that outlast statements are the server's list of segments and its statistics, which this session maps.
+    std::vector<fs::path> segments_of_statements() {
+        db_.exec("SET stats_fetch_consistency = snapshot; SELECT pg_stat_get_live_tuples('t0'::regclass)");
+        const std::string mapped = support::read_file(compose("/proc/{}/maps", db_.backend_pid()));
+        std::vector<fs::path> found;
+        for (const fs::directory_entry& file : fs::directory_iterator("/dev/shm")) {
+            if (!contains(mapped, file.path().string() + "\n")) found.push_back(file.path());
         }
-        wait_until("no load's segment is left", [&] { return segments_of_loads().empty(); });
+        return found;
+    }
+
+    // The server fills a segment's file before it lists the segment, and loses one that a crash catches in between.
+    void check_segments(bool after_crash) {
+        const double restart = db_.real(
+            "SELECT extract(epoch FROM backend_start) FROM pg_stat_activity WHERE backend_type = 'checkpointer'");
+        for (const fs::path& path : after_crash ? segments_of_statements() : std::vector<fs::path>()) {
+            struct stat file {};
+            if (stat(path.c_str(), &file) == 0 &&
+                static_cast<double>(file.st_mtim.tv_sec) + static_cast<double>(file.st_mtim.tv_nsec) / 1e9 < restart) {
+                counts_["(segments that the server lost in a crash)"] += fs::remove(path) ? 1 : 0;
+            }
+        }
+        wait_until("no statement's segment is left", [&] { return segments_of_statements().empty(); });
     }
 
     void check_server(bool after_crash) {
@@ -322,14 +333,15 @@ private:
 
     std::mt19937 random_;
     const char* small_disk_ = std::getenv("BRAID_SMALL_DISK");
-    const Settings quick_retries_{{"wal_retrieve_retry_interval", "50ms"}, {"jit", "off"}};
+    // /dev/shm is left to the primary, so that all in it can be accounted for.
+    const Settings follower_settings_{
+        {"wal_retrieve_retry_interval", "50ms"}, {"jit", "off"}, {"dynamic_shared_memory_type", "mmap"}};
     support::Cluster primary_{{{"wal_level", "logical"},
                                {"wal_keep_size", "1GB"},
                                {"max_worker_processes", "16"},
                                {"max_parallel_workers", "8"},
-                               {"wal_retrieve_retry_interval", "50ms"},
                                {"jit", "off"}}};
-    support::Cluster subscriber_{quick_retries_};
+    support::Cluster subscriber_{follower_settings_};
     std::unique_ptr<support::Cluster> standby_;
     Connection db_ = primary_.connect();
     std::vector<std::string> lines_;
