@@ -80,7 +80,7 @@ void cut_batch(const Job& job, Stream* stream, int64 until_row, TimestampTz now,
 
 }  // namespace
 
-std::optional<policy::Step> advance_turn(const Job& job, std::span<const Stream> streams) {
+Turn advance_turn(const Job& job, std::span<Stream> streams) {
     static StoreQuery save("UPDATE braid.backfill_jobs SET turn = $2 WHERE id = $1");
     const std::span<policy::StreamProgress> progress = pg::make_array<policy::StreamProgress>(streams.size());
     std::ranges::transform(streams, progress.begin(), &Stream::progress);
@@ -89,21 +89,19 @@ std::optional<policy::Step> advance_turn(const Job& job, std::span<const Stream>
     if (turn != job.turn) {
         save({job.id, turn});
     }
-    return step;
+    return step ? Turn{streams.subspan(step->stream, 1), step->until_row} : Turn{streams, policy::kAllRows};
 }
 
 // A worker leaves when all that remains is stopped, or being run by others. The last of those carries on alone, and
 // calls for company again.
 void claim_batch(const Job& job, Claim* claim) {
-    std::span<Stream> streams = Stream::load_all(job.id);
-    const std::optional<policy::Step> step = advance_turn(job, streams);
-    const int64 until_row = step ? step->until_row : policy::kAllRows;
-    streams = step ? streams.subspan(step->stream, 1) : streams;
+    const Turn turn = advance_turn(job, Stream::load_all(job.id));
+    const std::span<Stream> streams = turn.streams;
     const auto has_pending = [](const Stream& stream) {
         return !stream.is_stopped && stream.progress.rows_pending > 0;
     };
     const auto has_more = [&](const Stream& stream) {
-        return !stream.is_stopped && !stream.progress.is_exhausted && stream.progress.rows_claimed < until_row;
+        return !stream.is_stopped && !stream.progress.is_exhausted && stream.progress.rows_claimed < turn.until_row;
     };
     if (std::ranges::none_of(streams, has_pending) && std::ranges::none_of(streams, has_more)) {
         return;
@@ -127,7 +125,7 @@ void claim_batch(const Job& job, Claim* claim) {
         const int64 wait_us = std::max(job.bucket.time_to_wait(now), stream.bucket.time_to_wait(now));
         if (wait_us == 0) {
             *claim = {};
-            cut_batch(job, &stream, until_row, now, claim);
+            cut_batch(job, &stream, turn.until_row, now, claim);
             return;
         }
         claim->wait_us = std::min(wait_us, claim->action == Claim::Action::Wait ? claim->wait_us : kLongestWait);

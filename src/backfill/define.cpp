@@ -139,8 +139,7 @@ BRAID_SQL_FUNCTION(braid_backfill_start) {
     save_start(job, workers);
 
     // The streams that start now end at the caller's last row, and not at one that comes while a worker starts up.
-    const std::optional<policy::Step> step = advance_turn(job, streams);
-    for (Stream& stream : step ? streams.subspan(step->stream, 1) : streams) {
+    for (Stream& stream : advance_turn(job, streams).streams) {
         pg::as_role(job.owner, {{"search_path", stream.search_path}}, [&] {
             begin_stream(&stream, Source::reopen(stream));
             return true;

@@ -3,6 +3,8 @@
 
 #include "braid/backfill/launcher.hpp"
 
+#include "braid/backfill/signals.hpp"
+#include "braid/pg/main_shared_memory.hpp"
 #include "braid/pg/nodes.hpp"
 
 namespace braid::backfill {
@@ -19,30 +21,16 @@ struct Queue {
     std::array<WorkerRequest, kMostWaitingJobs> requests;
 };
 
-shmem_request_hook_type previous_request_hook = nullptr;
-shmem_startup_hook_type previous_startup_hook = nullptr;
 Queue* queue = nullptr;
 
-void request_memory() {
-    if (previous_request_hook != nullptr) {
-        previous_request_hook();
-    }
-    RequestAddinShmemSpace(sizeof(Queue));
-    RequestNamedLWLockTranche(kQueueName, 1);
-}
-
-void attach_memory() {
-    if (previous_startup_hook != nullptr) {
-        previous_startup_hook();
-    }
-    LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-    bool found = false;
-    queue = static_cast<Queue*>(ShmemInitStruct(kQueueName, sizeof(Queue), &found));
-    if (!found) {
+void attach_queue(void* memory, bool is_new) {
+    queue = static_cast<Queue*>(memory);
+    if (is_new) {
         *queue = {&GetNamedLWLockTranche(kQueueName)->lock, nullptr, 0, {}};
     }
-    LWLockRelease(AddinShmemInitLock);
 }
+
+constexpr pg::SharedBlock kQueueBlock{kQueueName, [] { return sizeof(Queue); }, 1, attach_queue};
 
 BackgroundWorker describe_process(const char* type, const char* function) {
     BackgroundWorker process{};
@@ -113,13 +101,6 @@ bool run_scout(Oid database) {
     return true;
 }
 
-void wait_for_latch(long timeout_ms) {
-    WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (timeout_ms >= 0 ? WL_TIMEOUT : 0), timeout_ms,
-              PG_WAIT_EXTENSION);
-    ResetLatch(MyLatch);
-    CHECK_FOR_INTERRUPTS();
-}
-
 }  // namespace
 
 bool try_start_worker(const WorkerRequest& request) {
@@ -148,23 +129,11 @@ void ensure_worker(const Job& job) {
     }
 }
 
-void sleep_for(int64 microseconds) {
-    constexpr int64 kMillisecond = 1000;
-    wait_for_latch((microseconds + kMillisecond - 1) / kMillisecond);
-}
-
-void accept_signals() {
-    pqsignal(SIGTERM, die);
-    pqsignal(SIGHUP, SignalHandlerForConfigReload);
-    BackgroundWorkerUnblockSignals();
-}
-
 void install_launcher() {
     if (!process_shared_preload_libraries_in_progress || IsBinaryUpgrade) {
         return;
     }
-    previous_request_hook = std::exchange(shmem_request_hook, request_memory);
-    previous_startup_hook = std::exchange(shmem_startup_hook, attach_memory);
+    pg::request_shared_block(&kQueueBlock);
     BackgroundWorker launcher = describe_process("pg_braid launcher", "braid_backfill_launcher");
     launcher.bgw_restart_time = 1;
     RegisterBackgroundWorker(&launcher);

@@ -2,6 +2,7 @@
 
 #include "braid/backfill/arguments.hpp"
 #include "braid/backfill/launcher.hpp"
+#include "braid/backfill/signals.hpp"
 #include "braid/pg/result_rows.hpp"
 
 namespace braid::backfill {

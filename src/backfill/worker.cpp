@@ -3,6 +3,7 @@
 #include "braid/backfill/batch.hpp"
 #include "braid/backfill/claim.hpp"
 #include "braid/backfill/launcher.hpp"
+#include "braid/backfill/signals.hpp"
 #include "braid/pg/compat.hpp"
 #include "braid/settings.hpp"
 

@@ -1,5 +1,6 @@
 #include "braid/write/progress.hpp"
 
+#include "braid/pg/main_shared_memory.hpp"
 #include "braid/pg/result_rows.hpp"
 
 namespace braid::write::progress {
@@ -20,33 +21,20 @@ struct Slot {
     Load load;
 };
 
-shmem_request_hook_type previous_request_hook = nullptr;
-shmem_startup_hook_type previous_startup_hook = nullptr;
 std::span<Slot> slots;
 
-void request_memory() {
-    if (previous_request_hook != nullptr) {
-        previous_request_hook();
-    }
-    RequestAddinShmemSpace(MaxBackends * sizeof(Slot));
-}
-
-void attach_memory() {
-    if (previous_startup_hook != nullptr) {
-        previous_startup_hook();
-    }
-    LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-    bool found = false;
-    slots = {static_cast<Slot*>(ShmemInitStruct("pg_braid write progress", MaxBackends * sizeof(Slot), &found)),
-             static_cast<size_t>(MaxBackends)};
-    if (!found) {
+void attach_slots(void* memory, bool is_new) {
+    slots = {static_cast<Slot*>(memory), static_cast<size_t>(MaxBackends)};
+    if (is_new) {
         for (Slot& slot : slots) {
             SpinLockInit(&slot.mutex);
             slot.load = {};
         }
     }
-    LWLockRelease(AddinShmemInitLock);
 }
+
+constexpr pg::SharedBlock kSlotsBlock{"pg_braid write progress", [] { return MaxBackends * sizeof(Slot); }, 0,
+                                      attach_slots};
 
 template <typename Use>
 void with_slot(int slot, Use use) {
@@ -80,8 +68,7 @@ void add_row_for(const Load& load, pg::ResultRows& rows) {
 
 void install() {
     if (process_shared_preload_libraries_in_progress) {
-        previous_request_hook = std::exchange(shmem_request_hook, request_memory);
-        previous_startup_hook = std::exchange(shmem_startup_hook, attach_memory);
+        pg::request_shared_block(&kSlotsBlock);
     }
 }
 

@@ -18,7 +18,13 @@ struct Claim {
 // caller holds the job's lock, and commits before it runs the batch.
 void claim_batch(const Job& job, Claim* claim);
 
-// Records whose turn it is. Empty means everybody's.
-std::optional<policy::Step> advance_turn(const Job& job, std::span<const Stream> streams);
+// The streams that may run now, and how far.
+struct Turn {
+    std::span<Stream> streams;
+    int64 until_row;
+};
+
+// Finds whose turn it is, and records that.
+Turn advance_turn(const Job& job, std::span<Stream> streams);
 
 }  // namespace braid::backfill

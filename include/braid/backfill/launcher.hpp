@@ -23,9 +23,6 @@ int count_workers(const Job& job);
 // The new worker waits for the job's lock, so it sees the outcome of the caller's transaction.
 void ensure_worker(const Job& job);
 
-void sleep_for(int64 microseconds);
-void accept_signals();
-
 void install_launcher();
 
 }  // namespace braid::backfill
