@@ -1,4 +1,4 @@
-# Builds the test programs, and the module for editors and sanitizers. Packagers use the Makefile.
+# Builds the test programs, and the module for editors. Packagers use the Makefile.
 cmake_minimum_required(VERSION 3.18)
 project(pg_braid CXX)
 
@@ -8,7 +8,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra)
 
-option(BRAID_SANITIZE "Build the module and the unit tests with ASan and UBSan" OFF)
+option(BRAID_SANITIZE "Build the unit tests with ASan and UBSan" OFF)
 add_library(sanitizers INTERFACE)
 if(BRAID_SANITIZE)
     target_compile_options(sanitizers INTERFACE -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -28,7 +28,6 @@ target_include_directories(pg_braid PRIVATE include)
 target_include_directories(pg_braid SYSTEM PRIVATE ${pg_includedir-server} ${pg_includedir})
 # The server's headers count on the last two.
 target_compile_options(pg_braid PRIVATE -fno-exceptions -fno-rtti -fno-strict-aliasing -fwrapv)
-target_link_libraries(pg_braid PRIVATE sanitizers)
 install(TARGETS pg_braid DESTINATION ${pg_pkglibdir})
 install(FILES pg_braid.control ${install_scripts} DESTINATION ${pg_sharedir}/extension)
 

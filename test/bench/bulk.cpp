@@ -65,12 +65,9 @@ public:
     }
 
     Resources measure_resources() {
-        Series serial_shares;
-        for (int round = 0; round < 3; ++round) {
-            prepare(session_, Way::braid);
-            serial_shares.push_back(run_sampled(session_, [&] { load(session_); }).serial_share);
-        }
-        return {peak_buffered_bytes(), private_bytes(Way::stock), private_bytes(Way::braid), median(serial_shares)};
+        const ProcessUsage braid = usage_of(Way::braid);
+        return {peak_buffered_bytes(), usage_of(Way::stock).peak_private_bytes, braid.peak_private_bytes,
+                braid.serial_share};
     }
 
 private:
@@ -125,10 +122,10 @@ private:
     }
 
     // In a new session, which has kept no memory from earlier runs.
-    double private_bytes(Way way) {
+    ProcessUsage usage_of(Way way) {
         Connection fresh = connect();
         prepare(fresh, way);
-        return run_sampled(fresh, [&] { load(fresh); }).peak_private_bytes;
+        return run_sampled(fresh, [&] { load(fresh); });
     }
 
     double peak_buffered_bytes() {

@@ -119,10 +119,11 @@ BOOST_AUTO_TEST_CASE(partition_attached_below_an_unvisited_parent_gets_its_rows_
 
 // A process that read the partitions before the ATTACH refuses such a row, as stock does, and a later one routes it.
 BOOST_AUTO_TEST_CASE(rows_of_a_newly_attached_partition_never_land_in_the_default_one) {
-    db.exec("CREATE TABLE td PARTITION OF t DEFAULT");
+    db.exec("CREATE TABLE td PARTITION OF t DEFAULT; SET braid.on_fallback = error");
     create_source(db, 20'000, "CASE WHEN id < 10000 THEN 1 ELSE id % 2 END");
     const Outcome outcome = load_around(10'000, "ALTER TABLE t ATTACH PARTITION newcomer FOR VALUES FROM (0) TO (1)");
     BOOST_TEST((outcome.ok() || outcome.sqlstate == "23514"), outcome.message);
+    if (outcome.ok()) check_workers_wrote(db, 20'000);
     BOOST_TEST(count_rows(db, "td") == 0);
     BOOST_TEST(count_rows(db, "t") == (outcome.ok() ? 20'000 : 0));
 }
@@ -151,6 +152,7 @@ BOOST_AUTO_TEST_CASE(trigger_added_to_an_unvisited_leaf_fires_for_all_its_rows) 
 BOOST_AUTO_TEST_CASE(trigger_added_to_an_unvisited_leaf_cannot_hide_orphans) {
     create_source(db, 20'000, "CASE id WHEN 12000 THEN 2 ELSE 1 END", "(id >= 15000)::text");
     db.exec(R"(
+        SET braid.on_fallback = error;
         CREATE TABLE names (v text PRIMARY KEY);
         INSERT INTO names VALUES ('false');
         ALTER TABLE t ADD FOREIGN KEY (v) REFERENCES names;

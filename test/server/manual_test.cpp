@@ -10,7 +10,10 @@ BOOST_FIXTURE_TEST_CASE(sql_of_the_readme_runs, Server) {
     db.exec("DROP EXTENSION pg_braid");
     const std::vector<std::string> examples = sql_examples("README.md");
     BOOST_TEST(examples.size() > 5);
-    for (const std::string& example : examples) db.exec(example);
+    for (const std::string& example : examples) {
+        db.exec(example);
+        if (contains(example, "INSERT INTO events")) check_workers_wrote(db, 500'000);
+    }
     BOOST_TEST(checksum(db, "archive") == checksum(db, "events"));
 }
 
