@@ -42,7 +42,8 @@ LoadSpec spec_for(const LoadRequest& request, std::span<const LeafFacts> leaves)
     spec.sort_bytes = sorts ? 2 * eighth / spec.writers : 0;
     spec.round_bytes = request.work.needs_rounds() ? eighth / 2 : 0;
     const size_t set_apart = spec.backlog_bytes + 2 * spec.round_bytes + (request.source_buffers ? eighth : 0);
-    spec.queue_bytes = TYPEALIGN_DOWN(FPM_PAGE_SIZE, 3 * eighth - set_apart);
+    // A lone writer owns every lane, so it queues nothing.
+    spec.queue_bytes = spec.writers > 1 ? TYPEALIGN_DOWN(FPM_PAGE_SIZE, 3 * eighth - set_apart) : FPM_PAGE_SIZE;
     spec.bytes_per_producer = MAXALIGN_DOWN((sorts ? 3 : 5) * eighth / (request.partial_source ? spec.writers : 1));
     spec.largest_buffered_row = std::min(eighth, spec.bytes_per_producer / 2);
     spec.batch_weight =
