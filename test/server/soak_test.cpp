@@ -99,6 +99,7 @@ public:
             if (hog) {
                 hog->cancel();
                 hog->wait();
+                hog.reset();
             }
             reconnect();
             for (auto& client : clients) check(client.get());
