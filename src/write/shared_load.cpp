@@ -1,5 +1,6 @@
 #include "braid/write/shared_load.hpp"
 
+#include "braid/pg/memory.hpp"
 #include "braid/write/leaf_locks.hpp"
 
 namespace braid::write {
@@ -35,6 +36,7 @@ SharedLoad::SharedLoad(const LoadSpec& load_spec, size_t leaves)
     : spec(load_spec), layout_(layout_for(load_spec, leaves)), leaf_count_(leaves) {}
 
 SharedLoad* SharedLoad::create(dsm_segment* segment, const LoadSpec& spec, std::span<const LeafFacts> leaves) {
+    pg::poison_new_shared_memory(dsm_segment_address(segment), layout_for(spec, leaves.size()).queue);
     auto* load = new (dsm_segment_address(segment)) SharedLoad(spec, leaves.size());
     // A tranche of its own would need preloading, or use up an id in every session.
     LWLockInitialize(&load->lock_, LWTRANCHE_PARALLEL_QUERY_DSA);
@@ -48,7 +50,7 @@ SharedLoad* SharedLoad::create(dsm_segment* segment, const LoadSpec& spec, std::
     FreePageManagerPut(&load->free_pages_, load->layout_.queue / FPM_PAGE_SIZE, spec.queue_bytes / FPM_PAGE_SIZE);
 
     for (size_t lane = 0; lane < leaves.size(); ++lane) {
-        SharedLeaf& leaf = load->leaves()[lane];
+        SharedLeaf& leaf = *new (&load->leaves()[lane]) SharedLeaf{};
         leaf.facts = leaves[lane];
         pg_atomic_init_u32(&leaf.locks_wanted, 0);
         pg_atomic_init_u32(&leaf.locks_held, 0);
@@ -56,7 +58,6 @@ SharedLoad* SharedLoad::create(dsm_segment* segment, const LoadSpec& spec, std::
         pg_atomic_init_u64(&leaf.toast_inserts, 0);
         pg_atomic_init_u32(&leaf.pages_in_use, 0);
         pg_atomic_init_u32(&leaf.pages_promised, 0);
-        leaf.sorted_indexes.fill(InvalidOid);
         for (pg_atomic_uint32& count : leaf.jobs_done) {
             pg_atomic_init_u32(&count, 0);
         }

@@ -162,6 +162,23 @@ BOOST_AUTO_TEST_CASE(trigger_added_to_an_unvisited_leaf_cannot_hide_orphans) {
     BOOST_TEST(load_around(10'000, ddl).sqlstate == "23503");
 }
 
+// Or fastupdate could be turned on once a writer has closed the leaf, and before it opens it again.
+BOOST_AUTO_TEST_CASE(leader_holds_the_lock_of_a_shared_gin_index_while_the_load_lasts) {
+    create_source(db, 20'000, "1");
+    db.exec("CREATE INDEX tags ON t1 USING gin ((ARRAY[id])) WITH (fastupdate = off); BEGIN");
+    const std::string locks = compose("pg_locks WHERE relation = 'tags'::regclass AND pid = {}", db.backend_pid());
+    Gate gate(*this, 10'000);
+    LoadWatcher watcher(*this, db);
+    db.send("INSERT INTO t SELECT * FROM s WHERE " + gate.condition());
+    watcher.wait_until_stalled_with_workers();
+    BOOST_TEST(count_rows(watcher.observer, locks) == 1);
+    gate.open();
+    BOOST_TEST(db.wait().tag == "INSERT 0 20000");
+    check_workers_wrote(db, 20'000);
+    BOOST_TEST(count_rows(watcher.observer, locks) == 0);
+    db.exec("COMMIT");
+}
+
 // GIN turns a leaf that could take any number of writers into one that takes them in turn.
 BOOST_AUTO_TEST_CASE(indexes_added_to_an_unvisited_leaf_get_all_its_rows) {
     create_source(db, 30'000, "CASE WHEN id < 10000 THEN 1 ELSE 2 END");

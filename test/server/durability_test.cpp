@@ -100,6 +100,29 @@ BOOST_AUTO_TEST_CASE(no_process_logs_files_that_skip_wal) {
     }
 }
 
+// A worker reads the TOAST table of t0 for the rows of t1, and only later writes to it.
+BOOST_AUTO_TEST_CASE(a_toast_table_that_is_read_first_still_skips_wal) {
+    Server server(with_wal_level("minimal"));
+    Connection& db = server.db;
+    create_source(db, 200, "0", toasted_every(1));
+    db.exec("SET braid.max_writers = 2; SET max_parallel_workers_per_gather = 0; BEGIN");
+    create_target(db);
+    load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 200);
+    load_in_parallel(db, "INSERT INTO t SELECT id + 200, (id <= 100)::int, v FROM t0 ORDER BY id", 200);
+    db.exec("COMMIT");
+    server.crash_and_recover();
+    check_holds(db, "t", "(TABLE s UNION ALL SELECT id + 200, (id <= 100)::int, v FROM s)");
+}
+
+BOOST_AUTO_TEST_CASE(a_gist_index_that_skips_wal_takes_one_writer_at_a_time) {
+    Server server(with_wal_level("minimal"));
+    const std::string narrowings = "braid.write_blockers('t') WHERE reason LIKE '%without WAL%one writer at a time'";
+    server.db.exec("BEGIN; CREATE TABLE t (id bigint);" + index_kind("gist").create_on("t"));
+    BOOST_TEST(count_rows(server.db, narrowings) == 1);
+    server.db.exec("COMMIT");
+    BOOST_TEST(count_rows(server.db, narrowings) == 0);
+}
+
 BOOST_AUTO_TEST_CASE(standby_replays_loads_and_hides_rolled_back_ones) {
     Server primary(Settings{{"wal_level", "replica"}});
     Connection& db = primary.db;

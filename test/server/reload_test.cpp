@@ -18,6 +18,10 @@ struct Reloading : Server {
     }
 };
 
+struct RecyclingMemory : Server {
+    RecyclingMemory() : Server(Settings{{"min_dynamic_shared_memory", "64MB"}}) {}
+};
+
 }  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(reload, Reloading)
@@ -37,6 +41,24 @@ BOOST_AUTO_TEST_CASE(indexes_are_built_in_bulk_only_for_a_large_leaf_that_was_em
             check_holds(db, "t", "s");
         }
     }
+}
+
+// With this setting a load gets the memory of the one before it, as that left it.
+BOOST_FIXTURE_TEST_CASE(a_later_load_inherits_no_late_index, RecyclingMemory) {
+    create_target(db);
+    create_source(db, 6000);
+    db.exec("BEGIN; TRUNCATE t");
+    load_in_parallel(db, "INSERT INTO t SELECT * FROM s WHERE id <= 3000", 3000);
+    db.exec("COMMIT");
+    const std::string file = db.text("SELECT pg_relation_filenode('t0_pkey')");
+    load_in_parallel(db, "INSERT INTO t SELECT * FROM s WHERE id > 3000", 3000);
+    BOOST_TEST(db.text("SELECT pg_relation_filenode('t0_pkey')") == file);
+    check_holds(db, "t", "s");
+
+    db.exec("DROP TABLE t");
+    create_target(db);
+    load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 6000);
+    check_holds(db, "t", "s");
 }
 
 BOOST_AUTO_TEST_CASE(every_index_method_finds_every_row) {

@@ -66,6 +66,7 @@ private:
             };
             methods.InitializeDSMCustomScan = [](CustomScanState* node, ParallelContext* context, void* memory) {
                 elog(DEBUG2, "pg_braid ran %s in a parallel plan", State::kName);
+                poison_new_shared_memory(memory, node->pscan_len);
                 state_of(node)->create_shared(context, memory);
             };
             methods.ReInitializeDSMCustomScan = [](CustomScanState* node, ParallelContext* /*context*/, void* memory) {

@@ -48,6 +48,14 @@ inline void reset_if_used(MemoryContext context) {
     }
 }
 
+// A segment is not zeroed if it comes from min_dynamic_shared_memory. An assertion build makes sure that nothing counts
+// on zeros.
+inline void poison_new_shared_memory([[maybe_unused]] void* memory, [[maybe_unused]] size_t size) {
+#ifdef USE_ASSERT_CHECKING
+    std::memset(memory, 0x7F, size);
+#endif
+}
+
 // Creates a shared memory segment under the current resource owner, or returns null and sets `failure` to the
 // server's message. It also fails unless `headroom` more bytes are free. Not for use in parallel mode.
 dsm_segment* try_create_segment(size_t size, size_t headroom, const char** failure);
