@@ -165,7 +165,8 @@ BOOST_AUTO_TEST_CASE(trigger_added_to_an_unvisited_leaf_cannot_hide_orphans) {
 // Or fastupdate could be turned on once a writer has closed the leaf, and before it opens it again.
 BOOST_AUTO_TEST_CASE(leader_holds_the_lock_of_a_shared_gin_index_while_the_load_lasts) {
     create_source(db, 20'000, "1");
-    db.exec("CREATE INDEX tags ON t1 USING gin ((ARRAY[id])) WITH (fastupdate = off); BEGIN");
+    db.exec("CREATE INDEX tags ON t1 USING gin ((ARRAY[id])) WITH (fastupdate = off)");
+    db.exec("BEGIN");
     const std::string locks = compose("pg_locks WHERE relation = 'tags'::regclass AND pid = {}", db.backend_pid());
     Gate gate(*this, 10'000);
     LoadWatcher watcher(*this, db);

@@ -100,18 +100,18 @@ BOOST_AUTO_TEST_CASE(no_process_logs_files_that_skip_wal) {
     }
 }
 
-// A worker reads the TOAST table of t0 for the rows of t1, and only later writes to it.
+// The rows change leaves, so the worker reads one of the TOAST tables before it writes to it.
 BOOST_AUTO_TEST_CASE(a_toast_table_that_is_read_first_still_skips_wal) {
     Server server(with_wal_level("minimal"));
     Connection& db = server.db;
-    create_source(db, 200, "0", toasted_every(1));
+    create_source(db, 200, "id % 2", toasted_every(1));
     db.exec("SET braid.max_writers = 2; SET max_parallel_workers_per_gather = 0; BEGIN");
     create_target(db);
     load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 200);
-    load_in_parallel(db, "INSERT INTO t SELECT id + 200, (id <= 100)::int, v FROM t0 ORDER BY id", 200);
+    load_in_parallel(db, "INSERT INTO t SELECT id, 1 - k, v FROM t", 200);
     db.exec("COMMIT");
     server.crash_and_recover();
-    check_holds(db, "t", "(TABLE s UNION ALL SELECT id + 200, (id <= 100)::int, v FROM s)");
+    check_holds(db, "t", "(TABLE s UNION ALL SELECT id, 1 - k, v FROM s)");
 }
 
 BOOST_AUTO_TEST_CASE(a_gist_index_that_skips_wal_takes_one_writer_at_a_time) {

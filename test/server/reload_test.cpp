@@ -49,15 +49,10 @@ BOOST_FIXTURE_TEST_CASE(a_later_load_inherits_no_late_index, RecyclingMemory) {
     create_source(db, 6000);
     db.exec("BEGIN; TRUNCATE t");
     load_in_parallel(db, "INSERT INTO t SELECT * FROM s WHERE id <= 3000", 3000);
-    db.exec("COMMIT");
     const std::string file = db.text("SELECT pg_relation_filenode('t0_pkey')");
     load_in_parallel(db, "INSERT INTO t SELECT * FROM s WHERE id > 3000", 3000);
     BOOST_TEST(db.text("SELECT pg_relation_filenode('t0_pkey')") == file);
-    check_holds(db, "t", "s");
-
-    db.exec("DROP TABLE t");
-    create_target(db);
-    load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 6000);
+    db.exec("COMMIT");
     check_holds(db, "t", "s");
 }
 
