@@ -65,7 +65,9 @@ BOOST_FIXTURE_TEST_CASE(memory_follows_the_formula_with_2_and_16_writers, Measur
             watcher.wait_until_stalled_with_workers();
             std::int64_t private_total = private_bytes(std::to_string(db.backend_pid())) - idle_process;
             for (const std::string& pid : watcher.worker_pids()) private_total += private_bytes(pid) - idle_process;
-            BOOST_TEST(private_total <= write_mem * 5 / 8 + writers * per_process);
+            // AddressSanitizer holds freed memory back.
+            if (std::getenv("ASAN_OPTIONS") == nullptr)
+                BOOST_TEST(private_total <= write_mem * 5 / 8 + writers * per_process);
             // The server adds a segment for the session, and one with the plan and a pair of queues for each worker.
             BOOST_TEST(shared_bytes() - shared_before <= write_mem * 3 / 8 + 2 * megabyte);
             gate.open();

@@ -47,6 +47,7 @@ BOOST_AUTO_TEST_CASE(indexes_are_built_in_bulk_only_for_a_large_leaf_that_was_em
 BOOST_FIXTURE_TEST_CASE(a_later_load_inherits_no_late_index, RecyclingMemory) {
     create_target(db);
     create_source(db, 6000);
+    load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 6000);  // a session's first load moves the later ones
     db.exec("BEGIN; TRUNCATE t");
     load_in_parallel(db, "INSERT INTO t SELECT * FROM s WHERE id <= 3000", 3000);
     const std::string file = db.text("SELECT pg_relation_filenode('t0_pkey')");
