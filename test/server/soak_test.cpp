@@ -50,7 +50,8 @@ public:
     explicit Soak(unsigned seed) : random_(seed) {
         db_.exec(compose(R"(
             CREATE EXTENSION pg_braid; CREATE EXTENSION amcheck;
-            CREATE TABLE s AS SELECT id, id % 5 AS k, repeat(md5(id::text), CASE WHEN id % 200 = 0 THEN 200 ELSE 1 END) AS v
+            CREATE TABLE s (id int, k int, v text); ALTER TABLE s ALTER v SET STORAGE external;
+            INSERT INTO s SELECT id, id % 5, repeat(md5(id::text), CASE WHEN id % 200 = 0 THEN 200 ELSE 1 END)
             FROM generate_series(1, {}) id;
             ALTER TABLE s ADD PRIMARY KEY (id); ANALYZE s; {}
             CREATE TABLE crowd WITH (parallel_workers = 8) AS TABLE s;

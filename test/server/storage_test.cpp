@@ -86,6 +86,7 @@ BOOST_AUTO_TEST_CASE(several_writers_share_one_toast_table) {
     db.exec("SET braid.write_routing = round_robin");
     load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 4000);
     BOOST_TEST(last_writers(db, "t0") > 1);
+    BOOST_TEST(db.integer("SELECT pg_relation_size(reltoastrelid) FROM pg_class WHERE relname = 't0'") > 4000 * 4800);
 
     // The copies must not point into the source's TOAST table.
     const std::string expected = checksum(db, "s");

@@ -13,9 +13,11 @@ void create_target(support::Connection& db) {
 }
 
 void create_source(support::Connection& db, int rows, const std::string& k, const std::string& v) {
+    // Uncompressed, or repeated text would shrink to a value that no target has to store out of line.
+    db.exec("CREATE TABLE s (id bigint, k int, v text); ALTER TABLE s ALTER v SET STORAGE EXTERNAL");
     db.exec(
-        compose("CREATE TABLE s AS SELECT id, ({})::int AS k, ({})::text AS v "
-                "FROM generate_series(1, {}::bigint) id; ANALYZE s",
+        compose("SET braid.enable_write = off; INSERT INTO s SELECT id, ({})::int, ({})::text "
+                "FROM generate_series(1, {}::bigint) id; RESET braid.enable_write; ANALYZE s",
                 k, v, rows));
 }
 
