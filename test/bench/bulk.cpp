@@ -64,10 +64,10 @@ public:
         runs.total_bytes.push_back(target_size("pg_total_relation_size"));
     }
 
-    Resources measure_resources() {
+    Resources measure_resources(bool of_stock_too) {
         const ProcessUsage braid = usage_of(Way::braid);
-        return {peak_buffered_bytes(), usage_of(Way::stock).peak_private_bytes, braid.peak_private_bytes,
-                braid.serial_share};
+        return {peak_buffered_bytes(), of_stock_too ? usage_of(Way::stock).peak_private_bytes : 0,
+                braid.peak_private_bytes, braid.serial_share};
     }
 
 private:
@@ -156,7 +156,7 @@ BulkResult measure(const support::Cluster& cluster, const BulkCase& workload, co
     for (std::int64_t round = 0; round < options.pairs; ++round) {
         for (const Way way : ways) runner.run(way, result.runs[way]);
     }
-    if (!options.quick) result.resources = runner.measure_resources();
+    result.resources = runner.measure_resources(!options.quick);
     return result;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 
 #include "bench/cases.hpp"
 #include "bench/options.hpp"
@@ -32,7 +31,7 @@ struct BulkResult {
     BulkCase workload;
     std::int64_t rows = 0;
     std::map<Way, Runs> runs;
-    std::optional<Resources> resources;  // Not in a quick run.
+    Resources resources;  // Not in a quick run.
 };
 
 // Throws if any way gives a result other than stock's, or if pg_braid's workers write nothing.

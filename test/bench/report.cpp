@@ -29,7 +29,7 @@ std::string fixed(double value, int decimals = 2) {
     return text.str();
 }
 
-std::string megabytes(double bytes) { return fixed(bytes / (1024 * 1024), 1); }
+std::string megabytes(double bytes) { return bytes > 0 ? fixed(bytes / (1024 * 1024), 1) : "-"; }
 
 std::string range(const Series& values, double from, double to) {
     return fixed(quantile(values, from)) + "-" + fixed(quantile(values, to));
@@ -65,14 +65,12 @@ void print_speed(const std::vector<BulkResult>& results) {
 void print_resources(const std::vector<BulkResult>& results) {
     std::vector<Cells> rows;
     for (const BulkResult& result : results) {
-        if (!result.resources) continue;
         const auto against_stock = [&](Series Runs::*bytes) {
             return fixed(median(ratios(result.runs.at(Way::braid).*bytes, result.runs.at(Way::stock).*bytes)));
         };
-        const Resources& used = *result.resources;
+        const Resources& used = result.resources;
         rows.push_back({result.workload.name, against_stock(&Runs::wal_bytes), against_stock(&Runs::table_bytes),
-                        against_stock(&Runs::total_bytes),
-                        result.workload.load ? "-" : megabytes(used.peak_buffered_bytes),
+                        against_stock(&Runs::total_bytes), megabytes(used.peak_buffered_bytes),
                         megabytes(used.braid_private_bytes), megabytes(used.stock_private_bytes),
                         fixed(100 * used.serial_share, 1) + "%"});
     }
