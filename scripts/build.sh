@@ -8,14 +8,10 @@ use_server() {
     server=$1
     need_packages g++ make libboost-dev
     pg_config=$(find_server "$server")
-    sanitizer_env=()
     if [ "${SANITIZE:-}" = on ]; then
         server+=-sanitized
         export PG_CXXFLAGS="${PG_CXXFLAGS:-} -g -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
-        # The server is not built with them, and it never frees what it holds at exit.
-        # shellcheck disable=SC2034
-        sanitizer_env=("LD_PRELOAD=$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libubsan.so)"
-            ASAN_OPTIONS=detect_leaks=0:abort_on_error=1)
+        export ASAN_OPTIONS=detect_leaks=0:abort_on_error=1 # The server never frees what it holds at exit.
     fi
 }
 

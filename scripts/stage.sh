@@ -17,7 +17,7 @@ staged() {
     local name inherited=()
     for name in "${!PG@}"; do inherited+=(-u "$name"); done
     unprivileged env "${inherited[@]}" PATH="$staged_bin:$PATH" HOME="$work" TMPDIR="$work" PGHOST="$work" \
-        BRAID_DATA="$scratch/data" BRAID_MANUAL="$scratch" "${sanitizer_env[@]}" "$@"
+        BRAID_DATA="$scratch/data" BRAID_MANUAL="$scratch" "$@"
 }
 
 # Server processes overwrite their environment, so those are known by their private executable instead.
@@ -60,6 +60,16 @@ relocate_conda_programs() {
         s{(\Q$ENV{PREFIX}\E/(?:lib|share)\0)\0{$room}}{$ENV{STAGE}$1}g' "$staged_bin"/{postgres,pg_config}
 }
 
+# The server is not built with them. No other program gets them, since one that links p11-kit would hang.
+preload_sanitizers() {
+    mv "$staged_bin/postgres" "$staged_bin/postgres.real"
+    cat >"$staged_bin/postgres" <<END
+#!/bin/sh
+LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libubsan.so)" exec "\$0.real" "\$@"
+END
+    chmod 755 "$staged_bin/postgres"
+}
+
 # A server finds its files relative to its real executable, so bin is copied and the rest only linked.
 copy_server() {
     scratch=$(mktemp -d /tmp/braid.XXXXXX) # Short, because sockets go below it.
@@ -74,6 +84,7 @@ copy_server() {
     mkdir -p "$staged_bin"
     cp -RP "$("$pg_config" --bindir)/." "$staged_bin"
     if from_conda; then relocate_conda_programs; fi
+    if [ "${SANITIZE:-}" = on ]; then preload_sanitizers; fi
     link_folder "$("$pg_config" --pkglibdir)"
     link_folder "$("$pg_config" --sharedir)"
     link_folder "$("$pg_config" --sharedir)/extension"
