@@ -10,6 +10,10 @@ namespace {
 constexpr uint64 kRowsBeforeBulk = 4096;
 constexpr uint64 kMoreRowsPerPartition = 16;
 
+// Wide or toasted rows are worth the survey much sooner. Weighing them all would slow small statements.
+constexpr uint64 kBytesBeforeBulk = 2 * 1024 * 1024;
+constexpr uint64 kRowsPerWeighing = 64;
+
 uint64 rows_before_bulk(const ModifyTableState* parent) {
     Relation target = parent->rootResultRelInfo->ri_RelationDesc;
     if (target->rd_rel->relkind != RELKIND_PARTITIONED_TABLE) {
@@ -53,7 +57,8 @@ TupleTableSlot* InsertNode::decide_with_next_row() {
     if (rows_passed == 0 && !plan.known_large) {
         rows_to_pass = rows_before_bulk(parent);
     }
-    if (rows_passed++ < rows_to_pass) {
+    const bool has_many_rows = rows_passed++ >= rows_to_pass;
+    if (!has_many_rows && (admission != nullptr || !has_proved_heavy(row))) {
         return pass_on(row);
     }
 
@@ -63,12 +68,26 @@ TupleTableSlot* InsertNode::decide_with_next_row() {
     if (admission->load != nullptr && !TupIsNull(row)) {
         return run_load(row);
     }
+    // A fallback is reported by the count of rows alone, which a user can foresee.
+    if (!has_many_rows) {
+        return pass_on(row);
+    }
     if (admission->blockers.force_fallback()) {
         report.fallback_reasons = admission->blockers.fallback_reasons();
         admission->blockers.report_fallback(RelationGetRelid(parent->rootResultRelInfo->ri_RelationDesc));
     }
     phase = Phase::Stock;
     return pass_on(row);
+}
+
+bool InsertNode::has_proved_heavy(TupleTableSlot* row) {
+    if (rows_passed % kRowsPerWeighing != 0 || TupIsNull(row)) {
+        return false;
+    }
+    buffer::RowFormer scales(0);
+    scales.measure(row, CurrentMemoryContext);
+    bytes_passed += kRowsPerWeighing * scales.weight();
+    return bytes_passed >= kBytesBeforeBulk;
 }
 
 TupleTableSlot* InsertNode::pass_on(TupleTableSlot* row) {

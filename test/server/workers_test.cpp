@@ -94,6 +94,17 @@ BOOST_AUTO_TEST_CASE(load_from_a_function_of_unknown_size_gains_writers) {
     check_holds(db, "t", rows);
 }
 
+BOOST_AUTO_TEST_CASE(few_but_heavy_rows_gain_writers_and_report_no_fallback) {
+    create_source(db, 4000, "id % 4", "repeat(md5(id::text), 1000)");
+    stop_forcing(db);
+    db.exec("SET braid.on_fallback = error");
+    load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 4000);
+    check_holds(db, "t", "s");
+
+    db.exec("CREATE TEMP TABLE local (LIKE s)");
+    BOOST_TEST(db.exec("INSERT INTO local SELECT * FROM s WHERE id <= 1500").tag == "INSERT 0 1500");
+}
+
 BOOST_AUTO_TEST_CASE(one_generic_plan_serves_a_small_load_alone_and_a_large_one_with_workers) {
     stop_forcing(db);
     db.exec("SET plan_cache_mode = force_generic_plan");

@@ -49,6 +49,7 @@ struct InsertNode {
     Phase phase;
     uint64 rows_passed;
     uint64 rows_to_pass;
+    uint64 bytes_passed;  // estimated from some of the rows
     PassedRows passed;
     TupleTableSlot* stray_slot;
     Report report;
@@ -62,6 +63,7 @@ struct InsertNode {
     [[nodiscard]] EState* estate() const { return scan.ss.ps.state; }
 
     TupleTableSlot* decide_with_next_row();
+    bool has_proved_heavy(TupleTableSlot* row);
     TupleTableSlot* pass_on(TupleTableSlot* row);
     TupleTableSlot* run_load(TupleTableSlot* first_row);
     TupleTableSlot* next_from_rounds();
