@@ -31,7 +31,7 @@ struct BulkResult {
     BulkCase workload;
     std::int64_t rows = 0;
     std::map<Way, Runs> runs;
-    Resources resources;  // Not in a quick run.
+    Resources resources;
 };
 
 // Throws if any way gives a result other than stock's, or if pg_braid's workers write nothing.

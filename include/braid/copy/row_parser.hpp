@@ -7,7 +7,7 @@
 
 namespace braid::copy {
 
-// The rows that one process makes of a COPY's input, with the server's parser.
+// The rows that one process makes of a COPY's input: plain lines by PlainRows, and the rest by the server's parser.
 class RowParser final : public write::NumberedInput {
 public:
     // `input` is null in a worker.
