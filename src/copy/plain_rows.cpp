@@ -26,8 +26,11 @@ PlainRows::PlainRows(CopyFromState parser)
       fields_(pg::make_array<policy::PlainLineSplitter::Field>(columns_.size())) {
     for (size_t i = 0; i < columns_.size(); ++i) {
         const int index = list_nth_int(parser->attnumlist, static_cast<int>(i)) - 1;
-        columns_[i] = {index, quick_reader_for(parser->in_functions[index].fn_oid,
-                                               TupleDescAttr(RelationGetDescr(parser->rel), index)->atttypmod)};
+        const Oid function = parser->in_functions[index].fn_oid;
+        columns_[i].index = index;
+        columns_[i].quick_reader =
+            quick_reader_for(function, TupleDescAttr(RelationGetDescr(parser->rel), index)->atttypmod);
+        fmgr_info(function, &columns_[i].input_function);
     }
 }
 
@@ -48,10 +51,11 @@ bool PlainRows::next(ExprContext* context, Datum* values, bool* nulls) {
         std::fill_n(nulls, all, true);
     }
     for (size_t i = 0; i < columns_.size(); ++i) {
-        const auto [index, quick_reader] = columns_[i];
+        const int index = columns_[i].index;
+        const QuickReader quick_reader = columns_[i].quick_reader;
         nulls[index] = fields_[i].data() == nullptr;
         if (nulls[index] || quick_reader == nullptr || !quick_reader(fields_[i], &values[index])) {
-            values[index] = call_input_function(index, fields_[i]);
+            values[index] = call_input_function(&columns_[i], fields_[i]);
         }
     }
     for (int i = 0; i < parser_->num_defaults; ++i) {
@@ -62,13 +66,13 @@ bool PlainRows::next(ExprContext* context, Datum* values, bool* nulls) {
 }
 
 // For NULL too, which a domain may forbid.
-Datum PlainRows::call_input_function(int index, policy::PlainLineSplitter::Field field) {
-    const FormData_pg_attribute* column = TupleDescAttr(RelationGetDescr(parser_->rel), index);
+Datum PlainRows::call_input_function(Column* column, policy::PlainLineSplitter::Field field) {
+    const FormData_pg_attribute* attribute = TupleDescAttr(RelationGetDescr(parser_->rel), column->index);
     char* text = field.data() != nullptr ? pnstrdup(field.data(), field.size()) : nullptr;
-    parser_->cur_attname = NameStr(column->attname);
+    parser_->cur_attname = NameStr(attribute->attname);
     parser_->cur_attval = text;
     const Datum value =
-        InputFunctionCall(&parser_->in_functions[index], text, parser_->typioparams[index], column->atttypmod);
+        InputFunctionCall(&column->input_function, text, parser_->typioparams[column->index], attribute->atttypmod);
     parser_->cur_attname = parser_->cur_attval = nullptr;
     return value;
 }

@@ -47,15 +47,15 @@ Datum quick_or_general(PG_FUNCTION_ARGS) {
 struct QuickType {
     Oid input_function;
     QuickReader read;
-    PGFunction replacement;
+    PGFunction replacement;  // null if the server's function is about as quick
 };
 
 constexpr std::array<QuickType, 9> kQuickTypes{{
-    {F_INT2IN, read_integer<int16>, int2in},
-    {F_INT4IN, read_integer<int32>, int4in},
-    {F_INT8IN, read_integer<int64>, int8in},
-    {F_TEXTIN, read_text, textin},
-    {F_VARCHARIN, read_text, varcharin},
+    {F_INT2IN, read_integer<int16>, nullptr},
+    {F_INT4IN, read_integer<int32>, nullptr},
+    {F_INT8IN, read_integer<int64>, nullptr},
+    {F_TEXTIN, read_text, nullptr},
+    {F_VARCHARIN, read_text, nullptr},
     {F_FLOAT8IN, read_double, quick_or_general<read_double, float8in>},
     {F_DATE_IN, read_date, quick_or_general<read_date, date_in>},
     {F_TIMESTAMP_IN, read_timestamp<false>, quick_or_general<read_timestamp<false>, timestamp_in>},
@@ -80,8 +80,9 @@ QuickReader quick_reader_for(Oid input_function, int32 type_modifier) {
 void use_quick_input(CopyFromState parser) {
     for (const int number : pg::each<int>(parser->attnumlist)) {
         FmgrInfo& input = parser->in_functions[number - 1];
-        if (const QuickType* type =
-                find_type(input.fn_oid, TupleDescAttr(RelationGetDescr(parser->rel), number - 1)->atttypmod)) {
+        const QuickType* type =
+            find_type(input.fn_oid, TupleDescAttr(RelationGetDescr(parser->rel), number - 1)->atttypmod);
+        if (type != nullptr && type->replacement != nullptr) {
             input.fn_addr = type->replacement;
         }
     }

@@ -1,5 +1,6 @@
 // Backfills: keys, statements, order, rates and failures.
 #include "backfills.hpp"
+#include "manual.hpp"
 
 #include <chrono>
 

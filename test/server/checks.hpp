@@ -32,20 +32,3 @@ void check_holds(support::Connection& db, const std::string& table, const std::s
 // How many processes wrote in the session's last load, in all or into one partition.
 std::int64_t last_writers(support::Connection& db);
 std::int64_t last_writers(support::Connection& db, const std::string& partition);
-
-// The BraidInsert node of an executed statement's plan.
-class ExplainedInsert {
-public:
-    ExplainedInsert(support::Connection& db, const std::string& insert);
-
-    std::string text(const std::string& key) const;
-    std::int64_t integer(const std::string& key) const { return std::stoll(text(key)); }
-    // Rows written by the least busy writer.
-    std::int64_t fewest_rows_of_a_writer() const;
-
-private:
-    std::string node_expression() const;
-
-    support::Connection& db_;
-    std::string plan_;
-};

@@ -39,9 +39,9 @@ BOOST_AUTO_TEST_CASE(a_quoted_line_that_looks_like_a_record_stays_in_its_field) 
 BOOST_AUTO_TEST_CASE(the_end_marker_ends_the_whole_load) {
     for (const From from : {From::Stdin, From::File, From::Program}) {
         check_loads_as_stock(db, {numbered_lines(1, 1000) + "\\.\n" + numbered_lines(1001, 9000), "", from}, 1000);
+        const Copy csv{numbered_lines(1, 1000, ',') + "\\.\n" + numbered_lines(1001, 2000, ','), "CSV", from};
         // From 18 on, it is a value in CSV.
-        check_same_as_stock(db,
-                            {numbered_lines(1, 1000, ',') + "\\.\n" + numbered_lines(1001, 2000, ','), "CSV", from});
+        db.major_version() >= 18 ? check_fails_as_stock(db, csv, "line 1001") : check_loads_as_stock(db, csv, 1000);
     }
 }
 
@@ -51,9 +51,12 @@ BOOST_AUTO_TEST_CASE(an_end_marker_behind_data_is_taken_as_stock_takes_it) {
         const std::string data = numbered_lines(1, 100, '\t', end) + "101\t0\tnone\\\\." + end + "102\t0\tC:\\." + end +
                                  numbered_lines(103, 200, '\t', end);
         for (const char* force : {"SET LOCAL braid.force = on", "SET LOCAL braid.force = off"}) {
-            check_same_as_stock(db, {.data = data, .before = force});
-            check_same_as_stock(db, {.data = data, .message_bytes = 1, .before = force});
-            check_same_as_stock(db, {.data = data, .from = From::File, .before = force});
+            for (const Copy& copy :
+                 {Copy{.data = data, .before = force}, Copy{.data = data, .message_bytes = 1, .before = force},
+                  Copy{.data = data, .from = From::File, .before = force}}) {
+                const CopyResult result = check_same_as_stock(db, copy);
+                BOOST_TEST((result.worker_rows > 0) == (result.outcome.ok() && contains(force, "= on")));
+            }
         }
     }
 }

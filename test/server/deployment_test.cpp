@@ -1,5 +1,6 @@
 // The ways people install the library, and a schema like those they really load.
 #include "checks.hpp"
+#include "explained_insert.hpp"
 #include "fixture.hpp"
 #include "tables.hpp"
 

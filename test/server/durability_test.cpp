@@ -1,5 +1,6 @@
 // What workers wrote survives a crash and reaches standbys, under every wal_level.
 #include "checks.hpp"
+#include "explained_insert.hpp"
 #include "fixture.hpp"
 #include "pause.hpp"
 #include "tables.hpp"
@@ -118,9 +119,18 @@ BOOST_AUTO_TEST_CASE(a_gist_index_that_skips_wal_takes_one_writer_at_a_time) {
     Server server(with_wal_level("minimal"));
     const std::string narrowings = "braid.write_blockers('t') WHERE reason LIKE '%without WAL%one writer at a time'";
     server.db.exec("BEGIN; CREATE TABLE t (id bigint);" + index_kind("gist").create_on("t"));
+    // A leaf that takes several writers gains more of them when its queue backs up.
+    const auto owners_gained = [&] {
+        const ExplainedInsert load(server.db, "INSERT INTO t SELECT generate_series(1, 30000)");
+        check_workers_wrote(server.db, 30'000);
+        return load.integer("Rebalances");
+    };
     BOOST_TEST(count_rows(server.db, narrowings) == 1);
+    BOOST_TEST(owners_gained() == 0);
     server.db.exec("COMMIT");
     BOOST_TEST(count_rows(server.db, narrowings) == 0);
+    BOOST_TEST(owners_gained() > 0);
+    check_integrity(server.db, "t");
 }
 
 BOOST_AUTO_TEST_CASE(standby_replays_loads_and_hides_rolled_back_ones) {

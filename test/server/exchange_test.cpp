@@ -1,5 +1,6 @@
 // BraidExchange and BraidHashJoin: when they are chosen, what they take, and what they leave behind.
 #include "checks.hpp"
+#include "explained_insert.hpp"
 #include "fixture.hpp"
 #include "pause.hpp"
 #include "tables.hpp"

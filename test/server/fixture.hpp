@@ -59,9 +59,6 @@ auto on_stock(Connection& db, Work work) {
     return result;
 }
 
-// The blocks of SQL in a page of the manual, from the given heading on.
-std::vector<std::string> sql_examples(const std::string& page, const std::string& heading = "");
-
 // For the seeds and sizes of generated tests.
 inline std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
     const char* value = std::getenv(name);

@@ -1,5 +1,6 @@
 // A load stays within its memory cap and the server's lock table, whatever the rows and partitions.
 #include "checks.hpp"
+#include "explained_insert.hpp"
 #include "fixture.hpp"
 #include "pause.hpp"
 #include "tables.hpp"

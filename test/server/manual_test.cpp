@@ -1,4 +1,5 @@
 // What the README tells a new user to do, and what is left after the extension is removed.
+#include "manual.hpp"
 #include "checks.hpp"
 #include "fixture.hpp"
 #include "tables.hpp"

@@ -1,5 +1,6 @@
 // Work that only the leader may do, before and after the writers, gives stock's result.
 #include "checks.hpp"
+#include "explained_insert.hpp"
 #include "oracle.hpp"
 
 namespace {

@@ -1,5 +1,6 @@
 // On default settings, a partition that gets most of the rows gets more than one writer.
 #include "checks.hpp"
+#include "explained_insert.hpp"
 #include "fixture.hpp"
 #include "tables.hpp"
 

@@ -21,9 +21,10 @@ private:
     struct Column {
         int index;
         QuickReader quick_reader;
+        FmgrInfo input_function;  // the parser's own may try the quick reader again
     };
 
-    Datum call_input_function(int index, policy::PlainLineSplitter::Field field);
+    Datum call_input_function(Column* column, policy::PlainLineSplitter::Field field);
 
     CopyFromState parser_;
     policy::PlainLineSplitter splitter_;

@@ -101,7 +101,7 @@ inline bool reports_each_skipped_row([[maybe_unused]] const CopyFromStateData* p
 // Whether ON_ERROR drops the row that was just parsed.
 inline bool drops_parsed_row([[maybe_unused]] CopyFromStateData* parser) {
 #if PG_VERSION_NUM >= 170000
-    if (parser->escontext == nullptr || !std::exchange(parser->escontext->error_occurred, false)) {
+    if (!skips_bad_rows(parser) || !std::exchange(parser->escontext->error_occurred, false)) {
         return false;
     }
 #if PG_VERSION_NUM >= 180000
