@@ -18,7 +18,8 @@ constexpr size_t kEntryOverhead = 64;
 constexpr size_t kMostJobRows = 32 * 1024;
 
 bool is_plain_btree(HeapTuple row, Form_pg_index index) {
-    const bool is_btree = pg::access_method_of(index->indexrelid) == BTREE_AM_OID;
+    const bool is_btree =
+        pg::access_method_of(index->indexrelid) == BTREE_AM_OID && !ReindexIsProcessingIndex(index->indexrelid);
     // A valid index stays ready for inserts for as long as the leader has its table locked.
     return is_btree && index->indisvalid && index->indisready && index->indimmediate && !index->indisexclusion &&
            heap_attisnull(row, Anum_pg_index_indexprs, nullptr) && heap_attisnull(row, Anum_pg_index_indpred, nullptr);
@@ -45,14 +46,10 @@ struct LineLookup {
     }
 };
 
+// For a B-tree, index_insert() only forms the entry, which the sort has done, and then makes this call.
 void insert_entry(const OpenLeaf* leaf, int position, IndexTuple entry) {
     Relation index = leaf->info.ri_IndexRelationDescs[position];
-    std::array<Datum, INDEX_MAX_KEYS> values;
-    std::array<bool, INDEX_MAX_KEYS> nulls;
-    index_deform_tuple(entry, RelationGetDescr(index), values.data(), nulls.data());
-    index_insert(index, values.data(), nulls.data(), &entry->t_tid, leaf->table(),
-                 index->rd_index->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false,
-                 leaf->info.ri_IndexRelationInfo[position]);
+    _bt_doinsert(index, entry, index->rd_index->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false, leaf->table());
 }
 
 }  // namespace
