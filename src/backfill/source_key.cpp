@@ -40,9 +40,11 @@ const char* why_unusable(Relation table, Relation index) {
 // By name, so that it means the same after a restore. Integers may change their width, since their text stays the same.
 // The catalogs' columns for locales vary with the server's version.
 const char* describe_order(Oid type, Oid collation) {
+    if (type == INT2OID || type == INT4OID || type == INT8OID) {
+        return "integer";
+    }
     static StoreQuery query(R"(
-        SELECT concat_ws(' ', CASE WHEN $1 IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THEN 'integer'
-                                   ELSE format_type($1, NULL) END, (
+        SELECT concat_ws(' ', format_type($1, NULL), (
             SELECT string_agg(DISTINCT value, ' ' ORDER BY value)
             FROM pg_collation c, pg_database d,
                  jsonb_each_text(CASE WHEN collprovider = 'd' THEN to_jsonb(d) ELSE to_jsonb(c) END)

@@ -28,17 +28,19 @@ std::span<pg::Row> walk_index(const char* sql, ParamListInfo parameters, DestRec
     });
 }
 
-// Stores rows while their last column says that they are in the range. The batch's columns leave that one out.
+// Stores a batch's rows. With `has_flag`, a further column says whether the row is in the range, and the first that is
+// not ends the batch.
 struct BatchReceiver {
     DestReceiver receiver;
     EphemeralNamedRelation batch;
     MemoryContext memory;
+    bool has_flag;
 
     static BatchReceiver* of(DestReceiver* self) { return reinterpret_cast<BatchReceiver*>(self); }
 
     static void start(DestReceiver* self, int /*operation*/, TupleDesc columns) {
         pg::in_context(of(self)->memory, [&] {
-            TupleDesc own = CreateTemplateTupleDesc(columns->natts - 1);
+            TupleDesc own = CreateTemplateTupleDesc(columns->natts - (of(self)->has_flag ? 1 : 0));
             for (AttrNumber number = 1, last = own->natts; number <= last; ++number) {
                 TupleDescCopyEntry(own, number, columns, number);
             }
@@ -48,12 +50,16 @@ struct BatchReceiver {
 
     static bool receive(TupleTableSlot* row, DestReceiver* self) {
         EphemeralNamedRelation batch = of(self)->batch;
-        slot_getallattrs(row);
-        if (!DatumGetBool(row->tts_values[batch->md.tupdesc->natts])) {
-            return false;
+        auto* rows = static_cast<Tuplestorestate*>(batch->reldata);
+        if (of(self)->has_flag) {
+            slot_getallattrs(row);
+            if (!DatumGetBool(row->tts_values[batch->md.tupdesc->natts])) {
+                return false;
+            }
+            tuplestore_putvalues(rows, batch->md.tupdesc, row->tts_values, row->tts_isnull);
+        } else {
+            tuplestore_puttupleslot(rows, row);
         }
-        tuplestore_putvalues(static_cast<Tuplestorestate*>(batch->reldata), batch->md.tupdesc, row->tts_values,
-                             row->tts_isnull);
         ++batch->md.enrtuples;
         return true;
     }
@@ -120,21 +126,23 @@ KeyValue Source::key_of_row(const KeyRange& range, int64 number) const {
         range);
 }
 
-// A B-tree scan stops only at a bound on its first column, so the receiver applies the whole one.
+// A B-tree scan stops only at a bound on its first column, so the receiver applies that of a longer key.
 EphemeralNamedRelation Source::read(const std::optional<KeyRange>& range) const {
     auto* batch = pg::make<EphemeralNamedRelationData>();
     batch->md.name = pstrdup("batch");
     batch->md.enrtype = ENR_NAMED_TUPLESTORE;
     batch->reldata = tuplestore_begin_heap(false, false, work_mem);
+    const bool has_flag = range && list_length(columns_) > 1;
     BatchReceiver receiver{
         {BatchReceiver::receive, BatchReceiver::start, BatchReceiver::ignore, BatchReceiver::ignore, DestTuplestore},
         batch,
-        CurrentMemoryContext};
-    const char* sql = !range
-                          ? psprintf("SELECT s.*, true FROM %s s LIMIT 0", name_)
-                          : psprintf("SELECT s.*, %s FROM %s s WHERE %s AND s.%s <= $1 ORDER BY %s",
-                                     comparison(*range, true), name_, comparison(*range, false),
-                                     quote_identifier(static_cast<char*>(linitial(columns_))), column_list(" USING <"));
+        CurrentMemoryContext,
+        has_flag};
+    const char* sql =
+        !range ? psprintf("SELECT s.* FROM %s s LIMIT 0", name_)
+               : psprintf("SELECT s.*%s FROM %s s WHERE %s AND s.%s <= $1 ORDER BY %s",
+                          has_flag ? psprintf(", %s", comparison(*range, true)) : "", name_, comparison(*range, false),
+                          quote_identifier(static_cast<char*>(linitial(columns_))), column_list(" USING <"));
     walk_index(sql, parameters_for(range.value_or(KeyRange{})), &receiver.receiver);
     return batch;
 }

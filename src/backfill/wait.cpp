@@ -36,6 +36,13 @@ void raise_any_failure(const char* job, std::span<const pg::Row> streams) {
     }
 }
 
+// Far cheaper than the progress view, which would take a share of the processor from a short job.
+bool is_under_way(const Job& job) {
+    static StoreQuery query(R"(
+        SELECT bool_and(error IS NULL) AND NOT bool_and(exhausted) AS answer FROM braid.backfill_streams WHERE job = $1)");
+    return query({job.id}).front().flag("answer");
+}
+
 // Returns whether the job is done.
 bool look_at(const char* name, bool reports) {
     static StoreQuery unfinished(R"(
@@ -44,6 +51,9 @@ bool look_at(const char* name, bool reports) {
                       ' rows', ', ' || eta || ' to go') AS summary
         FROM braid.backfill_progress WHERE job = $1 AND state <> 'done')");
     const Job job = Job::find(name);
+    if (!reports && is_under_way(job)) {
+        return false;
+    }
     pgstat_clear_backend_activity_snapshot();
     const std::span<pg::Row> streams = unfinished({name});
     raise_any_failure(name, streams);
