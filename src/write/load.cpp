@@ -23,8 +23,8 @@ LeaderRole leader_role_for(const LoadRequest& request) {
     if (settings::force || !parallel_leader_participation) {
         return LeaderRole::Abstain;
     }
-    // Either way the leader is no more of a producer than anyone else while the workers run.
-    return request.partial_source || request.work.before_rows ? LeaderRole::Owner : LeaderRole::Helper;
+    // A sole producer that owned a lane would write all its batches itself, and no queue would ever call for help.
+    return request.partial_source ? LeaderRole::Owner : LeaderRole::Helper;
 }
 
 // docs/memory.md gives these shares of braid.write_mem.

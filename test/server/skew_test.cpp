@@ -51,6 +51,14 @@ BOOST_AUTO_TEST_CASE(writers_follow_a_hot_partition_that_moves) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(workers_write_a_hot_partition_whose_ids_come_from_a_sequence) {
+    create_source(db, 2 * rows);
+    db.exec("CREATE SEQUENCE ids");
+    load_in_parallel(db, "INSERT INTO t SELECT nextval('ids'), 0, v FROM s", 2 * rows);
+    BOOST_TEST(last_writers(db, "t0") > 1);
+    check_holds(db, "t", "(SELECT id, 0, v FROM s)");
+}
+
 BOOST_AUTO_TEST_CASE(two_million_generated_rows_into_one_partition_get_several_writers) {
     db.exec("ALTER TABLE t DROP CONSTRAINT t_pkey");
     load_in_parallel(db, "INSERT INTO t SELECT id, 0 FROM generate_series(1, 2000000) id", 2'000'000);
