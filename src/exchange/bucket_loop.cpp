@@ -92,6 +92,9 @@ void BucketLoop::find_exchanges(PlanState* node) {
         return;
     }
     find_exchanges(outerPlanState(node));
+    if (IsA(node, SortState) && ExchangeNode::Methods::is(outerPlan(node->plan))) {
+        ExchangeNode::Methods::state_of(outerPlanState(node))->feed(castNode(Sort, node->plan));
+    }
     if (innerPlanState(node) != nullptr) {
         find_exchanges(innerPlanState(node));
     }

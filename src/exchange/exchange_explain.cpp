@@ -39,6 +39,9 @@ void ExchangeNode::explain(List* ancestors, ExplainState* output) const {
     if (distinct != nullptr) {
         ExplainPropertyBool("Drops Duplicates", true, output);
     }
+    if (first != nullptr) {
+        ExplainPropertyBool("Drops Later Rows", true, output);
+    }
     if (report != nullptr) {
         explain_report(*report, buckets(), output);
     }

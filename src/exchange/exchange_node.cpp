@@ -95,7 +95,15 @@ void ExchangeNode::begin(EState* estate, int flags) {
     }
 }
 
-uint32 ExchangeNode::bucket_for(TupleTableSlot* input) {
+void ExchangeNode::feed(const Sort* sort) {
+    if (const int group_columns = intVal(list_nth(fields(), kGroupColumns));
+        group_columns > 0 && group_columns < sort->numCols) {
+        first = pg::make<FirstRows>(sort, group_columns, &packer,
+                                    ExecInitExtraTupleSlot(scan.ss.ps.state, row->tts_tupleDescriptor, &TTSOpsVirtual));
+    }
+}
+
+std::optional<uint32> ExchangeNode::hash_of(TupleTableSlot* input) {
     ExprContext* context = scan.ss.ps.ps_ExprContext;
     context->ecxt_scantuple = input;
     uint32 hash = 0;
@@ -103,11 +111,16 @@ uint32 ExchangeNode::bucket_for(TupleTableSlot* input) {
         bool is_null = false;
         const Datum value = ExecEvalExpr(key.value, context, &is_null);
         if (is_null && null_matches_nothing) {
-            return next_for_null++ % table.buckets;
+            return std::nullopt;
         }
         hash = hash_combine(hash, is_null ? 0 : DatumGetUInt32(FunctionCall1Coll(&key.hash, key.collation, value)));
     }
-    return policy::bucket_of(hash, table.buckets);
+    return hash;
+}
+
+uint32 ExchangeNode::bucket_for(TupleTableSlot* input) {
+    const std::optional<uint32> hash = hash_of(input);
+    return hash ? policy::bucket_of(*hash, table.buckets) : next_for_null++ % table.buckets;
 }
 
 size_t ExchangeNode::spread(int participant) {
@@ -161,13 +174,17 @@ bool ExchangeNode::load_next_piece() {
     }
 }
 
+uint64 ExchangeNode::rows_in_bucket() const {
+    uint64 rows = 0;
+    for (int participant = 0; participant < table.participants; ++participant) {
+        rows += table.at(participant, job.bucket).rows;
+    }
+    return rows;
+}
+
 bool ExchangeNode::load_distinct_rows() {
     if (!std::exchange(has_begun_bucket, true)) {
-        uint64 rows = 0;
-        for (int participant = 0; participant < table.participants; ++participant) {
-            rows += table.at(participant, job.bucket).rows;
-        }
-        distinct->start_bucket(rows);
+        distinct->start_bucket(rows_in_bucket());
     }
     while (unread.empty() && distinct->has_more_passes()) {
         rewind();
@@ -181,8 +198,34 @@ bool ExchangeNode::load_distinct_rows() {
     return !unread.empty();
 }
 
+bool ExchangeNode::load_first_rows() {
+    if (!std::exchange(has_begun_bucket, true)) {
+        first->start_bucket(rows_in_bucket());
+    }
+    MemoryContext per_row = scan.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
+    while (!first->is_full() && load_next_piece()) {
+        if (!first->accepts(unread.size())) {
+            return true;
+        }
+        for (; !unread.empty(); unread = unread.subspan(buffer::RowPacker::size_of(unread.data()))) {
+            packer.unpack(unread.data(), row);
+            pg::in_context(per_row, [&] { first->add(unread.data(), row, hash_of(row).value_or(0)); });
+            pg::reset_if_used(per_row);
+        }
+    }
+    unread = first->take();
+    return !unread.empty();
+}
+
+bool ExchangeNode::load_rows() {
+    if (distinct != nullptr) {
+        return load_distinct_rows();
+    }
+    return first != nullptr ? load_first_rows() : load_next_piece();
+}
+
 TupleTableSlot* ExchangeNode::next() {
-    if (unread.empty() && !(distinct != nullptr ? load_distinct_rows() : load_next_piece())) {
+    if (unread.empty() && !load_rows()) {
         return ExecClearTuple(row);
     }
     const char* packed = unread.data();

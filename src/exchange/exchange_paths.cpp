@@ -129,9 +129,9 @@ Path* make_exchange_path(Path* input, const Keys& keys, const Division& division
     auto* rel = pg::make<RelOptInfo>(*input->parent);
     rel->baserestrictinfo = NIL;
     CustomPath* path = make_path<ExchangeNode>(rel, input);
-    path->custom_private =
-        pg::list_of({keys.values, keys.hash_functions, keys.collations, makeBoolean(keys.null_matches_nothing),
-                     makeInteger(division.buckets), makeBoolean(keys.drops_duplicates)});
+    path->custom_private = pg::list_of({keys.values, keys.hash_functions, keys.collations,
+                                        makeBoolean(keys.null_matches_nothing), makeInteger(division.buckets),
+                                        makeBoolean(keys.drops_duplicates), makeInteger(keys.group_columns)});
     const double pages = total_bytes(input) / divisor_of(input) / BLCKSZ;
     const Cost per_row = kRowCost * cpu_tuple_cost + list_length(keys.values) * cpu_operator_cost;
     path->path.total_cost = input->total_cost + input->rows * per_row + pages * seq_page_cost;

@@ -78,7 +78,8 @@ void add_distinct_paths(PlannerInfo* root, RelOptInfo* input_rel, RelOptInfo* ou
         contain_volatile_functions(pg::as_node(input->pathtarget->exprs))) {
         return;
     }
-    const Keys keys = Keys::of_clauses(clauses, root->processed_tlist);
+    Keys keys = Keys::of_clauses(clauses, root->processed_tlist);
+    keys.group_columns = root->parse->hasDistinctOn ? list_length(root->distinct_pathkeys) : 0;
     const bool can_hash = !root->parse->hasDistinctOn && grouping_is_hashable(clauses) && enable_hashagg;
     if (keys.values == NIL || (!can_hash && (root->distinct_pathkeys == NIL || !enable_sort))) {
         return;

@@ -40,6 +40,31 @@ bool can_run_in_workers(PlannerInfo* root, const WindowAggPath* window) {
     return is_fit_for_workers(root, as_plain_calls(pg::as_node(code), nullptr));
 }
 
+Node* with_second_place(Node* node, void* context) {
+    if (node == nullptr || !IsA(node, WindowFunc)) {
+        return pg::mutate_children(node, with_second_place, context);
+    }
+    return pg::as_node(makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(2), false, FLOAT8PASSBYVAL));
+}
+
+// The server stops a partition at the first row that fails the run condition. Ranks look at no later row.
+bool keeps_only_first_place(PlannerInfo* root, const WindowAggPath* window) {
+    constexpr std::array<Oid, 3> kRanks{F_ROW_NUMBER, F_RANK_, F_DENSE_RANK_};
+    List* conditions = pg::run_condition_of(window);
+    bool only_ranks = conditions != NIL;
+    pg::visit_nodes(pg::as_node(pg::list_of({window->path.pathtarget->exprs, conditions})), [&](Node* node) {
+        only_ranks = only_ranks &&
+                     (!IsA(node, WindowFunc) || std::ranges::count(kRanks, castNode(WindowFunc, node)->winfnoid) > 0);
+        return only_ranks;
+    });
+    if (!only_ranks) {
+        return false;
+    }
+    const Node* passes =
+        eval_const_expressions(root, with_second_place(pg::as_node(make_ands_explicit(conditions)), nullptr));
+    return equal(passes, makeBoolConst(false, false));
+}
+
 Path* repeat_over(PlannerInfo* root, RelOptInfo* rel, const WindowAggPath* window, Path* rows) {
     const WindowClause* clause = window->winclause;
     List* order = make_pathkeys_for_sortclauses(root, list_concat_copy(clause->partitionClause, clause->orderClause),
@@ -75,9 +100,14 @@ void add_window_paths(PlannerInfo* root, RelOptInfo* input_rel, RelOptInfo* outp
         }
         common = list_intersection(common, window->winclause->partitionClause);
     }
-    const Keys keys = Keys::of_clauses(common, root->processed_tlist);
+    Keys keys = Keys::of_clauses(common, root->processed_tlist);
     if (keys.values == NIL) {
         return;
+    }
+    if (const auto* only = linitial_node(WindowAggPath, windows);
+        list_length(windows) == 1 && keeps_only_first_place(root, only)) {
+        keys.group_columns =
+            list_length(make_pathkeys_for_sortclauses(root, only->winclause->partitionClause, root->processed_tlist));
     }
     output->consider_parallel = true;
     const Division division = Division::of(root, input, keys);

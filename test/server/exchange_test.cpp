@@ -116,6 +116,54 @@ BOOST_AUTO_TEST_CASE(duplicates_are_dropped_however_they_are_stored_and_in_sever
     BOOST_TEST(!contains(plan_of("SELECT count(DISTINCT v::bpchar) FROM texts"), "Drops Duplicates"));
 }
 
+// There are ties, NULLs, equal keys with other bytes, rows too long for a piece, and keys with no hash function.
+BOOST_AUTO_TEST_CASE(later_rows_are_dropped_only_where_the_first_of_each_group_are_all_that_is_wanted) {
+    db.exec(R"(
+        CREATE TABLE events AS
+        SELECT id, round(nullif(id % 4999, 7), k) AS account, nullif(id / 7 % 5, 3) AS day, (id % 2)::money AS price,
+               repeat(v, CASE WHEN id % 3000 = 0 THEN 50 ELSE 1 + k END) AS note FROM s;
+        ANALYZE events)");
+    const auto ranked = [](const std::string& calls, const std::string& window, const std::string& condition) {
+        return compose("SELECT * FROM (SELECT id, note, {} FROM events WINDOW w AS (PARTITION BY {})) r WHERE {}",
+                       calls, window, condition);
+    };
+    for (const char* memory : {"4MB", "64kB"}) {
+        db.exec(compose("SET work_mem = '{}'", memory));
+        for (const std::string& query : {
+                 ranked("row_number() OVER w n", "account ORDER BY day DESC, id", "n = 1"),
+                 ranked("row_number() OVER w n", "account ORDER BY repeat(note, 20) COLLATE \"C\"", "1 >= n"),
+                 ranked("rank() OVER w n, dense_rank() OVER w d", "account ORDER BY day NULLS FIRST", "n < 2"),
+                 ranked("dense_rank() OVER w n", "day, account::money, price ORDER BY id / 20000", "n <= 1"),
+                 std::string("SELECT DISTINCT ON (account, day) id FROM events ORDER BY day, account DESC, note"),
+             }) {
+            BOOST_TEST(contains(plan_of(query), "Drops Later Rows"), plan_of(query));
+            check_same_as_stock(query);
+        }
+    }
+    for (const std::string& query : {
+             ranked("row_number() OVER w n", "account ORDER BY id", "n = 2"),
+             ranked("rank() OVER w n", "account ORDER BY day", "n > 1"),
+             ranked("row_number() OVER w n, lead(id) OVER w", "account ORDER BY id", "n = 1"),
+             ranked("row_number() OVER w n, count(*) OVER (PARTITION BY account)", "account ORDER BY id", "n = 1"),
+             ranked("rank() OVER w n, rank() OVER (PARTITION BY account ORDER BY day) m", "account ORDER BY id",
+                    "n = 1"),
+             ranked("count(day) OVER w n", "account ORDER BY id", "n <= 1"),
+         }) {
+        BOOST_TEST(!contains(plan_of(query), "Drops Later Rows"), plan_of(query));
+        check_same_as_stock(query);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(sort_gets_one_row_of_each_group_when_later_rows_are_dropped) {
+    db.exec("SET max_parallel_workers = 0");
+    const std::string plan =
+        db.text("EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) SELECT DISTINCT ON (k) id FROM s ORDER BY k, id DESC");
+    BOOST_TEST(db.integer(compose(R"(
+        SELECT round((node ->> 'Actual Rows')::numeric * (node ->> 'Actual Loops')::numeric)
+        FROM jsonb_path_query_first($plan${}$plan$, 'strict $.** ? (@."Drops Later Rows" == true)') node)",
+                                  plan)) <= 6);
+}
+
 BOOST_AUTO_TEST_CASE(wide_rows_keep_their_nulls_and_expanded_values) {
     std::vector<std::string> columns{"array_append(ARRAY[k], 1) AS numbers", "v::name AS word"};
     for (int column = 0; column < 100; ++column)

@@ -63,6 +63,8 @@ const std::vector<Shape> shapes{
      tiny_memory},
     {exchange,
      "SELECT * FROM (SELECT id, row_number() OVER (PARTITION BY v ORDER BY id) n FROM a) r WHERE n <= 1 + $n"},
+    {exchange,
+     "SELECT * FROM (SELECT id, rank() OVER (PARTITION BY v ORDER BY k DESC) n FROM a WHERE id > $n) r WHERE n = 1"},
     {exchange, "SELECT v, count(*), rank() OVER (PARTITION BY v ORDER BY k) FROM a GROUP BY v, k"},
     {exchange, "SELECT count(*) FROM (SELECT DISTINCT id FROM a LIMIT 1 + $n) few"},
     {exchange,

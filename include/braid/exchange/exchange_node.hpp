@@ -2,6 +2,7 @@
 
 #include "braid/buffer/packed_row.hpp"
 #include "braid/exchange/distinct_rows.hpp"
+#include "braid/exchange/first_rows.hpp"
 #include "braid/exchange/piece_store.hpp"
 #include "braid/pg/custom_node.hpp"
 #include "braid/policy/bucket_schedule.hpp"
@@ -53,7 +54,7 @@ struct ExchangeNode {
     };
 
     // In custom_private.
-    enum Field { kHashFunctions, kCollations, kNullMatchesNothing, kBuckets, kDropsDuplicates };
+    enum Field { kHashFunctions, kCollations, kNullMatchesNothing, kBuckets, kDropsDuplicates, kGroupColumns };
 
     CustomScanState scan;
     std::span<Key> keys;
@@ -72,6 +73,7 @@ struct ExchangeNode {
     StringInfoData scratch;
     buffer::RowPacker packer;
     DistinctRows* distinct;  // null unless it drops duplicates
+    FirstRows* first;        // null unless only each group's first rows are wanted
     TupleTableSlot* row;
 
     void begin(EState* estate, int flags);
@@ -84,14 +86,21 @@ struct ExchangeNode {
     [[nodiscard]] const List* fields() const { return castNode(CustomScan, scan.ss.ps.plan)->custom_private; }
     [[nodiscard]] uint32 buckets() const { return intVal(list_nth(fields(), kBuckets)); }
 
+    // Tells it of a sort that takes its rows as they are.
+    void feed(const Sort* sort);
     // Runs the source to its end. Returns the bytes of buffer that it used.
     size_t spread(int participant);
     void open(const policy::BucketJob& next_job);
 
+    // Nothing for a key that matches no other.
+    std::optional<uint32> hash_of(TupleTableSlot* input);
     uint32 bucket_for(TupleTableSlot* input);
+    [[nodiscard]] uint64 rows_in_bucket() const;
     void rewind();
+    bool load_rows();
     bool load_next_piece();
     bool load_distinct_rows();
+    bool load_first_rows();
 };
 
 void explain_report(const ExchangeReport& report, uint32 buckets, ExplainState* output);

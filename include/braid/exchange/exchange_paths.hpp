@@ -12,6 +12,8 @@ struct Keys {
     List* collations = NIL;
     bool null_matches_nothing = false;
     bool drops_duplicates = false;  // of whole rows, which must be equal only if their bytes are
+    // Unless 0, only the first rows of each group are wanted, and so many keys of the sort above make the group.
+    int group_columns = 0;
 
     void add(Node* value, Oid hash_function, Oid collation);
     // Adds the value if its equality has a hash function.
