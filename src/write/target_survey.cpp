@@ -25,8 +25,10 @@ bool has_pending_list(HeapTuple gin_index) {
 
 bool is_treated_as_catalog(HeapTuple table) {
     const auto* form = reinterpret_cast<Form_pg_class>(GETSTRUCT(table));
-    const auto* options = reinterpret_cast<StdRdOptions*>(
-        heap_reloptions(form->relkind, pg::column_of(table, RELOID, Anum_pg_class_reloptions).value_or(0), false));
+    // Even parsing no options is slow enough to show over many partitions.
+    const std::optional<Datum> stored = pg::column_of(table, RELOID, Anum_pg_class_reloptions);
+    const auto* options =
+        stored ? reinterpret_cast<StdRdOptions*>(heap_reloptions(form->relkind, *stored, false)) : nullptr;
     return IsCatalogRelationOid(form->oid) || (options != nullptr && options->user_catalog_table);
 }
 
