@@ -52,6 +52,21 @@ BOOST_AUTO_TEST_CASE(every_kind_of_key_gives_each_row_once) {
     }
 }
 
+// The stored rows then have fewer columns than the table, or others.
+BOOST_AUTO_TEST_CASE(rows_from_before_a_change_of_columns_are_copied_as_a_query_sees_them) {
+    for (const char* change : {"ADD w int", "ADD w int DEFAULT 7", "DROP v, ADD v text, ADD w int"}) {
+        BOOST_TEST_CONTEXT(change) {
+            create_tables(3000);
+            db.exec(compose("ALTER TABLE s {}; ALTER TABLE t ADD w int DEFAULT 9", change));
+            db.exec("SELECT braid.backfill_create('j'), braid.backfill_add('j', 's', 't', batch_rows => 1000)");
+            start();
+            finish_copy();
+            BOOST_TEST(checksum(db, "(SELECT id, w FROM t)") == checksum(db, "(SELECT id, w FROM s)"));
+            db.exec("SELECT braid.backfill_drop('j'); DROP TABLE s, t");
+        }
+    }
+}
+
 BOOST_AUTO_TEST_CASE(copy_keeps_identities_computes_generated_columns_and_splits_large_values) {
     db.exec(R"(
         CREATE TABLE s (id text NOT NULL CONSTRAINT by_id UNIQUE, n int, v text, size int);
