@@ -9,6 +9,9 @@ namespace {
 constexpr BlockNumber kMostSlack = 64;
 constexpr BlockNumber kSlackDivisor = 32;
 
+// Fewer pages are not worth a turn at the extension lock.
+constexpr BlockNumber kLeastPagesAhead = 16;
+
 // A writer gives up its part-filled page once the leaf has grown this far beyond it.
 constexpr BlockNumber kStalePages = 32;
 
@@ -21,10 +24,31 @@ void LeafGrowth::before_insert(size_t bytes) {
     }
     leave_stale_page(pages_in_use);
     const auto needed = static_cast<BlockNumber>(bytes / BLCKSZ);
-    const BlockNumber slack = std::min(kMostSlack, (pages_in_use - pages_at_opening_) / kSlackDivisor);
+    if (needed > 0) {
+        const BlockNumber slack = slack_for(pages_in_use);
+        grow_to(uint64{pages_in_use} + needed + slack, slack + 1);
+    }
+}
+
+// Under any other rule, only a writer that is inside the lane may extend the leaf.
+void LeafGrowth::between_batches() {
+    const BlockNumber pages_in_use = pg_atomic_read_u32(&shared_->pages_in_use);
+    const BlockNumber promised = pg_atomic_read_u32(&shared_->pages_promised);
+    const uint64 wanted = uint64{pages_in_use} + slack_for(pages_in_use);
+    if (shared_->facts.access == policy::Access::Shared && promised > 0 && wanted >= promised + kLeastPagesAhead &&
+        pg_atomic_test_set_flag(&shared_->is_growing_ahead)) {
+        grow_to(wanted, kLeastPagesAhead);
+        pg_atomic_clear_flag(&shared_->is_growing_ahead);
+    }
+}
+
+BlockNumber LeafGrowth::slack_for(BlockNumber pages_in_use) const {
+    return std::min(kMostSlack, (std::max(pages_in_use, pages_at_opening_) - pages_at_opening_) / kSlackDivisor);
+}
+
+void LeafGrowth::grow_to(uint64 wanted, BlockNumber least_pages) {
     const uint64 pages = std::max(pg_atomic_read_u32(&shared_->pages_promised), RelationGetNumberOfBlocks(table_));
-    const uint64 wanted = uint64{pages_in_use} + needed + slack;
-    if (needed == 0 || pages + slack / 2 >= wanted || wanted >= MaxBlockNumber) {
+    if (pages + least_pages > wanted || wanted >= MaxBlockNumber) {
         return;
     }
     // Writers that come while the file is still growing need not add the same pages again.

@@ -58,6 +58,7 @@ SharedLoad* SharedLoad::create(dsm_segment* segment, const LoadSpec& spec, std::
         pg_atomic_init_u64(&leaf.toast_inserts, 0);
         pg_atomic_init_u32(&leaf.pages_in_use, 0);
         pg_atomic_init_u32(&leaf.pages_promised, 0);
+        pg_atomic_init_flag(&leaf.is_growing_ahead);
         for (pg_atomic_uint32& count : leaf.jobs_done) {
             pg_atomic_init_u32(&count, 0);
         }

@@ -168,6 +168,7 @@ void Writer::write(Batch batch, buffer::Segment* rows) {
     });
     progress::add_rows(load_->spec.progress_slot, batch.rows);
     if (leaf != nullptr) {
+        leaf->growth.between_batches();
         sorted_indexes_.work_off(leaf);
     }
     busy_ns_ += now_ns() - start;

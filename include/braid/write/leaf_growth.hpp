@@ -16,8 +16,13 @@ public:
 
     void before_insert(size_t bytes);
     void after_insert(std::span<TupleTableSlot*> rows);
+    // Growing takes as long as many batches. Outside the lane, it does not keep the other writers waiting.
+    void between_batches();
 
 private:
+    [[nodiscard]] BlockNumber slack_for(BlockNumber pages_in_use) const;
+    // Does nothing if that would add fewer than `least_pages`.
+    void grow_to(uint64 wanted, BlockNumber least_pages);
     void leave_stale_page(BlockNumber pages_in_use);
 
     Relation table_ = nullptr;

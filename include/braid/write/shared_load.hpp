@@ -59,6 +59,7 @@ struct SharedLeaf {
     pg_atomic_uint64 toast_inserts;
     pg_atomic_uint32 pages_in_use;  // up to the last one that got a row from this load
     pg_atomic_uint32 pages_promised;
+    pg_atomic_flag is_growing_ahead;
     // Set before locks_held, and padded with InvalidOid.
     std::array<Oid, kMostLateIndexes> late_indexes;
     std::array<Oid, kMostSortedIndexes> sorted_indexes;
