@@ -20,6 +20,20 @@ BOOST_AUTO_TEST_CASE(table_created_in_the_loading_transaction_stays_sound) {
     }
 }
 
+// Sparse pages outrun those added ahead, so the leader extends the file itself. No worker may do so meanwhile.
+BOOST_AUTO_TEST_CASE(new_table_is_not_grown_from_outside_its_lane) {
+    create_source(db, 100'000, "0");
+    stop_forcing(db);
+    db.exec("SET braid.write_routing = round_robin");
+    for (int round = 0; round < 3; ++round) {
+        db.exec("BEGIN; CREATE TABLE t (LIKE s) WITH (fillfactor = 10)");
+        load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 100'000);
+        db.exec("COMMIT");
+        check_holds(db, "t", "s");
+        db.exec("DROP TABLE t");
+    }
+}
+
 // A row too big for a batch is written by its producer, here the leader, while workers extend the same new files.
 BOOST_AUTO_TEST_CASE(oversized_rows_into_a_new_table_do_not_race_with_workers) {
     const std::string rows =
