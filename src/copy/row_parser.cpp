@@ -21,8 +21,12 @@ RowParser::RowParser(CopyFromState parser, RawInput* input, List* filter, bool m
     use_quick_input(parser);
 }
 
+// There is a ring only if workers were asked for. Without one, the leader parses the input as it comes.
 void RowParser::use_writer(write::Writer* writer) {
-    feed_ = pg::make<ChunkFeed>(ring_, writer, input_, record_format_of(parser_));
+    Assert(ring_ != nullptr || input_ != nullptr);
+    if (ring_ != nullptr) {
+        feed_ = pg::make<ChunkFeed>(ring_, writer, input_, record_format_of(parser_));
+    }
 }
 
 TupleTableSlot* RowParser::next() {
@@ -112,7 +116,9 @@ void RowParser::describe_error() {
 
 void RowParser::wait_for_earlier_lines() {
     has_line_ = false;
-    feed_->wait_for_chunks_before(chunk_.value_or(Chunk{}));
+    if (chunk_) {
+        feed_->wait_for_chunks_before(*chunk_);
+    }
 }
 
 RowCounts RowParser::leave_ring() {

@@ -2,6 +2,7 @@
 #include "checks.hpp"
 #include "fixture.hpp"
 #include "tables.hpp"
+#include "unforced.hpp"
 
 #include <sys/resource.h>
 
@@ -52,6 +53,24 @@ BOOST_AUTO_TEST_CASE(leader_finishes_alone_when_no_worker_is_free) {
                 db.exec("ROLLBACK");
             }
         }
+    }
+}
+
+BOOST_FIXTURE_TEST_CASE(lone_writer_batches_every_kind_of_load, Unforced) {
+    db.exec("CREATE TABLE t (id bigint CHECK (id <> 190000 OR k IS NULL), k int, v text)");
+    for (const std::string setting :
+         {"max_parallel_workers_per_gather = 0", "braid.max_writers = 1", "max_parallel_workers = 0"}) {
+        const std::string start = "BEGIN; SET LOCAL " + setting;
+        for (const std::string& load : {copy_numbers("t (id)"), std::string("INSERT INTO t TABLE s")}) {
+            BOOST_TEST(as_stock(load, start).fallback_reasons == "{}");
+            attempt(load, true, start);
+            // Only a load that pg_braid ran has its partitions listed.
+            BOOST_TEST(db.integer("SELECT rows FROM braid.last_write_partitions()") >= rows);
+        }
+        const Result bad_line = as_stock("COPY t (id) FROM PROGRAM 'seq 1 200000; echo x'", start);
+        BOOST_TEST(contains(bad_line.message, "line 200001"));
+        const Result bad_row = as_stock(copy_numbers("t (id)"), start + "; ALTER TABLE t ALTER k SET DEFAULT 1");
+        BOOST_TEST(contains(bad_row.message, "line 190000"));
     }
 }
 
