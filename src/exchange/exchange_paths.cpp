@@ -41,6 +41,21 @@ double commonest_share(PlannerInfo* root, Node* value, bool counts_null) {
     return share;
 }
 
+bool is_conditional(Node* node) {
+    return IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr) ||
+           (IsA(node, Aggref) && castNode(Aggref, node)->aggfilter != nullptr);
+}
+
+// A Gather runs the sub-queries that its workers need before it starts, even one that a condition would have kept from
+// running, and from failing.
+bool has_guarded_sub_query(const void* expressions) {
+    return pg::has_node(expressions, [](Node* node) {
+        return is_conditional(node) && pg::has_node(node, [](Node* inner) {
+                   return IsA(inner, Param) && castNode(Param, inner)->paramkind == PARAM_EXEC;
+               });
+    });
+}
+
 // The node returns its child's rows as they are. Its own lists only let the planner resolve what refers to it.
 template <typename State>
 Plan* make_plan(PlannerInfo* /*root*/, RelOptInfo* /*rel*/, CustomPath* path, List* target_list, List* /*clauses*/,
@@ -121,7 +136,8 @@ double total_bytes(const Path* partial) {
 
 // Above a Gather the planner merges equal expressions, even volatile ones.
 bool is_fit_for_workers(PlannerInfo* root, const void* expressions) {
-    return is_parallel_safe(root, pg::as_node(expressions)) && !contain_volatile_functions(pg::as_node(expressions));
+    return is_parallel_safe(root, pg::as_node(expressions)) && !contain_volatile_functions(pg::as_node(expressions)) &&
+           !has_guarded_sub_query(expressions);
 }
 
 Path* make_exchange_path(Path* input, const Keys& keys, const Division& division) {
@@ -152,6 +168,11 @@ Path* make_loop_path(RelOptInfo* rel, Path* body, Cost filling_cost, const Divis
         path->total_cost *= kForcedDiscount;
     }
     return path;
+}
+
+// They become the node's custom_exprs, which it never evaluates.
+void declare_parameters(Path* loop, Node* expressions) {
+    castNode(CustomPath, loop)->custom_private = pg::list_of({expressions});
 }
 
 Path* make_totals_path(RelOptInfo* rel, Path* final_aggregate) {

@@ -113,10 +113,15 @@ void add_window_paths(PlannerInfo* root, RelOptInfo* input_rel, RelOptInfo* outp
     const Division division = Division::of(root, input, keys);
     Path* exchange = make_exchange_path(input, keys, division);
     Path* body = exchange;
+    List* run_conditions = NIL;
     for (const WindowAggPath* window : pg::each<const WindowAggPath*>(windows)) {
         body = repeat_over(root, output, window, body);
+        run_conditions = list_concat(run_conditions, pg::run_condition_of(window));
     }
-    offer(root, output, make_loop_path(output, body, exchange->total_cost, division), total_rows(input));
+    Path* loop = make_loop_path(output, body, exchange->total_cost, division);
+    // The planner looks for parameters in every expression of a plan but a window's run condition.
+    declare_parameters(loop, with_second_place(pg::as_node(run_conditions), nullptr));
+    offer(root, output, loop, total_rows(input));
 }
 
 }  // namespace braid::exchange

@@ -6,15 +6,7 @@
 namespace braid::write {
 namespace {
 
-template <typename Test>
-bool has_node(const void* root, Test test) {
-    bool found = false;
-    pg::visit_nodes(pg::as_node(root), [&](Node* node) {
-        found = found || test(node);
-        return !found;
-    });
-    return found;
-}
+using pg::has_node;
 
 // Tables that some level of the query reads.
 template <typename Test>

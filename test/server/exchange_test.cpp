@@ -71,6 +71,32 @@ BOOST_AUTO_TEST_CASE(shapes_that_it_cannot_serve_keep_the_stock_plan) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(workers_get_the_bound_of_a_window_from_a_sub_query) {
+    db.exec("DROP TABLE s; CREATE TABLE options AS SELECT 3 AS number, '3' AS word; ANALYZE options");
+    create_source(db, 400'000, "id % 20000");
+    stop_forcing(db);
+    for (const char* with_leader : {"on", "off"}) {
+        db.exec(compose("SET parallel_leader_participation = {}", with_leader));
+        for (const char* bound : {"(SELECT number FROM options)", "(SELECT word FROM options)::int"}) {
+            const std::string query = compose(
+                "SELECT count(*) FROM (SELECT row_number() OVER (PARTITION BY k ORDER BY v) n FROM s) r WHERE n <= {}",
+                bound);
+            check_same_as_stock(query);
+            BOOST_TEST(db.integer(query) == 60'000);
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(sub_query_behind_a_condition_runs_only_if_stock_runs_it) {
+    for (const char* query : {
+             "SELECT CASE WHEN rank() OVER (PARTITION BY v ORDER BY id) > 1 THEN (SELECT k FROM s) END FROM s",
+             "SELECT coalesce(count(*), (SELECT k FROM s)) FROM s GROUP BY v",
+             "SELECT FROM s GROUP BY v HAVING count(*) = 1 OR min(k) = (SELECT k FROM s)",
+         }) {
+        BOOST_TEST(db.try_exec(query).tag == "SELECT 60000", query);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(estimate_of_the_groups_is_the_same_as_on_stock) {
     const std::string query = "SELECT k, id / 1000 FROM s GROUP BY 1, 2 HAVING count(*) > 1";
     const std::int64_t estimate = reported(query, "Plan Rows");

@@ -42,6 +42,8 @@ bool is_fit_for_workers(PlannerInfo* root, const void* expressions);
 Path* make_exchange_path(Path* input, const Keys& keys, const Division& division);
 // `filling_cost` is that of the exchanges at the foot of `body`.
 Path* make_loop_path(RelOptInfo* rel, Path* body, Cost filling_cost, const Division& division);
+// Has the planner send workers the parameters of expressions that it does not know they run.
+void declare_parameters(Path* loop, Node* expressions);
 Path* make_totals_path(RelOptInfo* rel, Path* final_aggregate);
 Path* make_gather_path(PlannerInfo* root, RelOptInfo* rel, Path* partial, double rows);
 // Offers a partial path for an upper relation, alone and under a Gather.

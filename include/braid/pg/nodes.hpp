@@ -58,6 +58,16 @@ void visit_nodes(Node* root, Visit visit) {
     Walker::walk(root, &visit);
 }
 
+template <typename Test>
+bool has_node(const void* root, Test test) {
+    bool found = false;
+    visit_nodes(as_node(root), [&](Node* node) {
+        found = found || test(node);
+        return !found;
+    });
+    return found;
+}
+
 // The places that hold a plan's children, so that a caller can also replace them.
 List* child_places(Plan* plan);
 
