@@ -72,7 +72,8 @@ build_assert_server() (
         make -j"$(nproc)" install
         make -C src/test/regress install-tests
         for folder in src/test/isolation \
-            contrib/{amcheck,auto_explain,pg_stat_statements,pg_walinspect,postgres_fdw,test_decoding}; do
+            contrib/{amcheck,auto_explain,bloom,pg_buffercache,pg_stat_statements,pg_trgm,pg_walinspect} \
+            contrib/{postgres_fdw,test_decoding}; do
             make -j"$(nproc)" -C "$folder" install
         done
         mkdir "$servers/$1/lib/postgresql/isolation"

@@ -2,7 +2,9 @@
 #include "braid/backfill/launcher.hpp"
 #include "braid/copy/copy_load.hpp"
 #include "braid/exchange/exchange_paths.hpp"
+#include "braid/pg/libraries.hpp"
 #include "braid/pg/planning.hpp"
+#include "braid/pg/unsafe/shared_session.hpp"
 #include "braid/settings.hpp"
 #include "braid/write/insert_node.hpp"
 #include "braid/write/progress.hpp"
@@ -12,7 +14,9 @@ PG_MODULE_MAGIC;
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): the server looks for this name
 PGDLLEXPORT void _PG_init() {
+    braid::pg::SharedSession::install();
     braid::settings::define();
+    braid::pg::install_library_loading();
     // Later hooks wrap earlier ones. An INSERT is planned twice, and both plans must pass through the others.
     braid::exchange::install_exchange();
     braid::pg::install_planning_scope(&braid::settings::force);

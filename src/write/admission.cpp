@@ -93,6 +93,10 @@ Admission* Admission::decide(PlannedStmt* statement, const InsertPlan& plan, boo
     // The planner has already kept restricted code out of a partial source.
     survey.judge().check(plan.code, RunsIn::Leader);
     survey.judge().check(plan.row_code, RunsIn::BetweenRounds);
+    if ((plan.insert_options & TABLE_INSERT_FROZEN) != 0 && survey.judge().may_read_tables()) {
+        blockers->add("FREEZE", "shows earlier rows even to a STABLE function, and this load runs one for each row",
+                      "Leave FREEZE out.");
+    }
     if (request.skips_conflicts) {
         prepare_for_conflicts(leaves, blockers);
     }
@@ -101,7 +105,7 @@ Admission* Admission::decide(PlannedStmt* statement, const InsertPlan& plan, boo
     add_statement_work(insert, &request.work);
 
     // A round cannot end in the middle of a parallel plan. BRIN counts on an order that only one producer keeps.
-    if ((plan.source != SourceKind::Stock && request.work.needs_rounds()) ||
+    if ((plan.source != SourceKind::Stock && (request.work.needs_rounds() || survey.judge().found_session_state())) ||
         (request.partial_source && std::ranges::any_of(leaves, &LeafFacts::has_brin_index))) {
         return nullptr;
     }

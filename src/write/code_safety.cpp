@@ -5,7 +5,9 @@
 #include "braid/write/code_safety.hpp"
 
 #include "braid/pg/catalog.hpp"
+#include "braid/pg/libraries.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/pg/unsafe/shared_session.hpp"
 #include "braid/policy/function_text.hpp"
 
 namespace braid::write {
@@ -157,6 +159,7 @@ void CodeJudge::check_function(Oid function, RunsIn place, User user) {
     pg::with_cached_row<Form_pg_proc>(PROCOID, function, [&](HeapTuple row, Form_pg_proc form) {
         const bool compiled = is_compiled(function);
         const bool takes_new_snapshots = !compiled && form->provolatile == PROVOLATILE_VOLATILE;
+        may_read_tables_ = may_read_tables_ || (!compiled && form->provolatile != PROVOLATILE_IMMUTABLE);
         if (place == RunsIn::BetweenRounds) {
             if (takes_new_snapshots ||
                 (form->provolatile == PROVOLATILE_VOLATILE && form->proparallel == PROPARALLEL_UNSAFE)) {
@@ -171,8 +174,14 @@ void CodeJudge::check_function(Oid function, RunsIn place, User user) {
         } else if (takes_new_snapshots) {
             block(function, user, "is VOLATILE and not written in C", relabel_hint(form, true));
         }
+        if (compiled && pg::reads_unshared_state(form)) {
+            keep_in_leader(function, place, user);
+        }
         if (is_built_in(function)) {
             return;
+        }
+        if (form->prosecdef || pg::column_of(row, PROCOID, Anum_pg_proc_proconfig)) {
+            pg::load_library_of(function);
         }
         check_expression(pg::stored_expression(pg::column_of(row, PROCOID, Anum_pg_proc_proargdefaults)), place,
                          {ProcedureRelationId, function});
@@ -184,10 +193,20 @@ void CodeJudge::check_function(Oid function, RunsIn place, User user) {
     });
 }
 
+void CodeJudge::keep_in_leader(Oid function, RunsIn place, User user) {
+    if (place == RunsIn::AnyWriter) {
+        block(function, user, "reads session state that workers lack", "Call it in a default or in the query.");
+    }
+    found_session_state_ = true;
+}
+
 // The server's own trigger functions for text search only compute a column.
 void CodeJudge::check_before_trigger(Oid function, User trigger) {
-    if (function != F_TSVECTOR_UPDATE_TRIGGER && function != F_TSVECTOR_UPDATE_TRIGGER_COLUMN &&
-        func_volatile(function) == PROVOLATILE_VOLATILE) {
+    if (function == F_TSVECTOR_UPDATE_TRIGGER || function == F_TSVECTOR_UPDATE_TRIGGER_COLUMN) {
+        return;
+    }
+    may_read_tables_ = true;
+    if (func_volatile(function) == PROVOLATILE_VOLATILE) {
         block(function, trigger, kSeesEarlierRows, stable_hint(function));
     }
 }
@@ -215,11 +234,21 @@ void CodeJudge::check_function_body(HeapTuple row, RunsIn place, User user) {
                                           : downcase_identifier(name->text.data(), name->text.size(), false, false);
         CatCList* namesakes =
             SearchSysCacheList1(PROCNAMEARGSNSP, DirectFunctionCall1(namein, CStringGetDatum(folded)));
+        // A name such as age() also belongs to harmless functions, which are far likelier to be meant.
+        Oid needs_leader = InvalidOid;
+        bool has_harmless_namesake = false;
         for (int i = 0; i < namesakes->n_members; ++i) {
-            const Oid callee = reinterpret_cast<Form_pg_proc>(GETSTRUCT(&namesakes->members[i]->tuple))->oid;
-            if (!is_built_in(callee)) {
-                check_function(callee, place, caller);
+            const auto* callee = reinterpret_cast<Form_pg_proc>(GETSTRUCT(&namesakes->members[i]->tuple));
+            if (!is_built_in(callee->oid)) {
+                check_function(callee->oid, place, caller);
+            } else if (callee->proparallel == PROPARALLEL_RESTRICTED || pg::reads_unshared_state(callee)) {
+                needs_leader = callee->oid;
+            } else {
+                has_harmless_namesake = true;
             }
+        }
+        if (OidIsValid(needs_leader) && !has_harmless_namesake) {
+            keep_in_leader(needs_leader, place, caller);
         }
         ReleaseSysCacheList(namesakes);
     }

@@ -119,6 +119,7 @@ void Load::begin(EState* statement, PlanState* source, Report* report) {
 // Parallel mode lasts until the workers have gone. On 15 and 16 an abort ends them only in that mode.
 void Load::enter_parallel_mode() {
     if (!std::exchange(in_round_, true)) {
+        session_.begin();
         EnterParallelMode();
         statement_->es_use_parallel_mode = true;
     }
@@ -164,6 +165,7 @@ void Load::finish_round() {
     crew_->finish(report_);
     statement_->es_use_parallel_mode = false;
     ExitParallelMode();
+    session_.end();
     in_round_ = false;
     account_for_round();
     shared_->start_afresh();

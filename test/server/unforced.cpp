@@ -30,15 +30,17 @@ Unforced::Result Unforced::as_stock(const std::string& load, const std::string& 
     Result braid = attempt(load, true, start);
     const Result stock = attempt(load, false, start);
     BOOST_TEST_CONTEXT(start << "; " << load) {
-        BOOST_TEST(braid.verdict == stock.verdict, braid.verdict << ' ' << braid.message << ", but on stock "
-                                                                 << stock.verdict << ' ' << stock.message);
+        BOOST_TEST(braid.verdict == stock.verdict,
+                   braid.verdict << ' ' << braid.message << ", but on stock " << stock.verdict << ' ' << stock.message);
         BOOST_TEST(braid.rows == stock.rows);
     }
     return braid;
 }
 
 void Unforced::in_parallel_as_stock(const std::string& load, const std::string& start) {
-    const Result result = as_stock(load, start);
+    Result result = as_stock(load, start);
+    // On a busy machine the leader may get to every batch first.
+    if (result.worker_rows == 0) result = as_stock(load, start + "; SET LOCAL parallel_leader_participation = off");
     BOOST_TEST(result.worker_rows > 0,
                "no worker wrote in " << load << ": " << result.message << result.fallback_reasons);
 }

@@ -78,6 +78,32 @@ inline void share_range_table(EState* to, const EState* from) {
 #endif
 }
 
+// Makes the executor's privilege and read-only checks pass for a plan, and keeps what error reports read.
+inline void waive_privilege_checks(PlannedStmt* statement) {
+#if PG_VERSION_NUM >= 160000
+    for (int i = 0; i < list_length(statement->permInfos); ++i) {
+        RTEPermissionInfo* needed = list_nth_node(RTEPermissionInfo, statement->permInfos, i);
+        needed->requiredPerms = ACL_SELECT;  // it may not be empty
+        needed->checkAsUser = BOOTSTRAP_SUPERUSERID;
+    }
+#else
+    for (int i = 0; i < list_length(statement->rtable); ++i) {
+        list_nth_node(RangeTblEntry, statement->rtable, i)->requiredPerms = 0;
+    }
+#endif
+}
+
+// In the order of their names. On 15 this is the server's own array.
+inline std::span<config_generic*> all_settings() {
+#if PG_VERSION_NUM >= 160000
+    int count = 0;
+    config_generic** settings = get_guc_variables(&count);
+    return {settings, static_cast<size_t>(count)};
+#else
+    return {get_guc_variables(), static_cast<size_t>(GetNumConfigOptions())};
+#endif
+}
+
 // Null when the leaf has the root's layout. The server's error reports read the map from the same field.
 inline TupleConversionMap* init_root_to_leaf_map(ResultRelInfo* leaf, [[maybe_unused]] EState* estate) {
 #if PG_VERSION_NUM >= 160000

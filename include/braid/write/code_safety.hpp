@@ -40,15 +40,21 @@ public:
 
     // Whether code that runs in the leader uses a sequence, which it can do only between rounds.
     [[nodiscard]] bool found_sequence() const { return found_sequence_; }
+    // Whether some code reads session state that workers lack, although its label lets the planner put it there.
+    [[nodiscard]] bool found_session_state() const { return found_session_state_; }
+    [[nodiscard]] bool may_read_tables() const { return may_read_tables_; }
 
 private:
     void check_function(Oid function, RunsIn place, User user);
     void check_function_body(HeapTuple row, RunsIn place, User user);
     void check_aggregate(Oid aggregate, RunsIn place);
+    void keep_in_leader(Oid function, RunsIn place, User user);
     void block(Oid function, User user, const char* problem, const char* hint);
 
     Blockers* blockers_;
     bool found_sequence_ = false;
+    bool found_session_state_ = false;
+    bool may_read_tables_ = false;
     std::array<List*, 3> functions_judged_{};  // by RunsIn
     List* others_judged_ = NIL;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "braid/pg/unsafe/shared_session.hpp"
 #include "braid/policy/ramp.hpp"
 #include "braid/write/crew.hpp"
 #include "braid/write/producer.hpp"
@@ -59,6 +60,7 @@ private:
     dsm_segment* segment_;
     SharedLoad* shared_;
     ErrorContextCallback* error_context_;
+    pg::SharedSession session_;
     bool launch_at_once_;
     policy::Ramp ramp_{0};
     uint64 busy_before_round_ = 0;

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "braid/pg/server.hpp"
+
+namespace braid::pg {
+
+// Runs one call outside parallel mode, while workers may be alive. The call must not advance the command counter,
+// take a transaction id or make a combo command id, because the workers would not learn of it. Not for use in a
+// subtransaction that began in parallel mode.
+void outside_parallel_mode(void (*call)(const void*), const void* argument);
+
+}  // namespace braid::pg
