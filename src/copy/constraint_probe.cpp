@@ -43,16 +43,28 @@ void ConstraintProbe::check(TupleTableSlot* row, ExprContext* context) {
         passes = passes && !row->tts_isnull[column];
     }
     context->ecxt_scantuple = row;
-    if (!passes || (checks_ != nullptr && !ExecCheck(checks_, context))) {
-        pg::in_context(estate_->es_query_cxt, [&] { raise_as_the_leaf_would(row); });
+    if (passes && (checks_ == nullptr || ExecCheck(checks_, context))) {
+        return;
     }
+    pg::in_context(estate_->es_query_cxt, [&] {
+        ResultRelInfo* target = makeNode(ResultRelInfo);
+        InitResultRelInfo(target, target_, 1, nullptr, 0);
+        if (target_->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) {
+            pg::route_as_the_server_does(target, row, estate_, [&](ResultRelInfo* leaf) { ask_leaf(leaf, row); });
+        } else {
+            ask_leaf(target, row);
+        }
+    });
+    // The leaf takes the row. On 15, for one, it may generate a column that the target does not. So the target's
+    // constraints say too little about this load's rows, which are left to the writers from here on.
+    not_null_columns_ = NIL;
+    checks_ = nullptr;
 }
 
-void ConstraintProbe::raise_as_the_leaf_would(TupleTableSlot* row) {
-    ResultRelInfo* leaf = makeNode(ResultRelInfo);
-    InitResultRelInfo(leaf, target_, 1, nullptr, 0);
-    if (target_->rd_rel->relkind == RELKIND_PARTITIONED_TABLE) {
-        leaf = pg::route_as_the_server_does(leaf, row, estate_);
+// Raises the error that the leaf has for the row, if any.
+void ConstraintProbe::ask_leaf(ResultRelInfo* leaf, TupleTableSlot* row) {
+    if (leaf->ri_FdwRoutine != nullptr || (leaf->ri_TrigDesc != nullptr && leaf->ri_TrigDesc->trig_insert_before_row)) {
+        return;  // it has changed since the survey
     }
     TupleTableSlot* converted = table_slot_create(leaf->ri_RelationDesc, nullptr);
     const TupleConversionMap* map = pg::root_to_leaf_map(leaf, estate_);
@@ -66,7 +78,7 @@ void ConstraintProbe::raise_as_the_leaf_would(TupleTableSlot* row) {
         ExecConstraints(leaf, row, estate_);
     }
     ExecPartitionCheck(leaf, row, estate_, true);
-    elog(ERROR, "a constraint of \"%s\" gave two answers for one row", RelationGetRelationName(target_));
+    ExecDropSingleTupleTableSlot(converted);
 }
 
 }  // namespace braid::copy

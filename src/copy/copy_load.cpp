@@ -6,7 +6,6 @@
 #include "braid/copy/copy_scan.hpp"
 #include "braid/copy/input_format.hpp"
 #include "braid/pg/nodes.hpp"
-#include "braid/settings.hpp"
 #include "braid/write/insert_node.hpp"
 
 namespace braid::copy {
@@ -125,6 +124,7 @@ uint64 run(const CopyRequest& request, PlannedStmt* statement, write::Admission*
 std::optional<uint64> load_in_parallel(const CopyRequest& request, write::Blockers* blockers) {
     write::InsertPlan details;
     details.known_large = true;
+    details.is_copy = true;
     details.code = code_of(request.parser);
     details.insert_options = request.parser->opts.freeze ? TABLE_INSERT_FROZEN : 0;
 
@@ -133,7 +133,7 @@ std::optional<uint64> load_in_parallel(const CopyRequest& request, write::Blocke
     PlannedStmt* statement = nullptr;
     for (bool in_chunks = workers_can_parse(request.parser, details.code); admission == nullptr; in_chunks = false) {
         details.source = in_chunks ? write::SourceKind::Partial : write::SourceKind::Stock;
-        details.source_buffer_bytes = in_chunks ? static_cast<int>(settings::write_mem_bytes() / 8) : 0;
+        details.source_buffer_bytes = in_chunks ? static_cast<int>(write::shared_memory_unit()) : 0;
         statement = make_statement(request, details);
         admission = write::Admission::decide(statement, details, true);
     }

@@ -3,6 +3,8 @@
 
 #include "braid/pg/worker_insert.hpp"
 
+#include "braid/pg/compat.hpp"
+
 namespace braid::pg {
 namespace {
 
@@ -37,8 +39,14 @@ void as_if_leader(Insert insert) {
 
 }  // namespace
 
-void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId command, int options) {
-    as_if_leader([&] { table_multi_insert(table, slots.data(), slots.size(), command, options, nullptr); });
+void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId command, int options,
+                  BufferAccessStrategy ring) {
+    // A state that lived longer would keep a pin for each leaf, and on 16 and later set ever more pages aside.
+    BulkInsertStateData state = bulk_insert_state(ring);
+    as_if_leader([&] {
+        table_multi_insert(table, slots.data(), slots.size(), command, options, ring != nullptr ? &state : nullptr);
+    });
+    ReleaseBulkInsertStatePin(&state);
 }
 
 void insert_speculatively(Relation table, TupleTableSlot* slot, CommandId command, uint32 token) {

@@ -68,6 +68,18 @@ size_t shared_hash_bytes(PlannedStmt* statement) {
     return static_cast<size_t>(bytes);
 }
 
+bool has_gather(PlannedStmt* statement) {
+    bool found = false;
+    pg::visit_plans(statement, [&](Plan** place) { found = found || IsA(*place, Gather) || IsA(*place, GatherMerge); });
+    return found;
+}
+
+// Each worker of a parallel source takes its own lock on every table in the plan, where stock takes one.
+bool would_crowd_lock_table(const PlannedStmt* statement) {
+    const int64 processes = std::max(settings::writers(), max_parallel_workers_per_gather + 1);
+    return list_length(statement->rtable) * processes > int64{max_locks_per_xact} * MaxBackends / 2;
+}
+
 }  // namespace
 
 Admission* Admission::decide(PlannedStmt* statement, const InsertPlan& plan, bool reserve) {
@@ -76,13 +88,18 @@ Admission* Admission::decide(PlannedStmt* statement, const InsertPlan& plan, boo
     LoadRequest request{.target = rt_fetch(target_index, statement->rtable)->relid,
                         .target_index = target_index,
                         .partial_source = plan.source == SourceKind::Partial,
+                        .source_has_gather = plan.source != SourceKind::Stock && has_gather(statement),
+                        .is_copy = plan.is_copy,
                         .known_large = plan.known_large,
                         .source_bytes = shared_hash_bytes(statement) + plan.source_buffer_bytes,
-                        .source_buffers = plan.source_buffer_bytes > 0,
                         .insert_options = plan.insert_options,
                         .work = {},
                         .skips_conflicts = insert->onConflictAction == ONCONFLICT_NOTHING,
                         .arbiters = insert->arbiterIndexes};
+    if (plan.source != SourceKind::Stock && !plan.is_copy &&
+        (request.source_bytes > 2 * pg::shared_memory_allowance() || would_crowd_lock_table(statement))) {
+        return nullptr;
+    }
     auto* admission = pg::make<Admission>();
     Blockers* blockers = &admission->blockers;
     TargetSurvey survey(blockers);

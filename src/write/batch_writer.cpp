@@ -4,6 +4,7 @@
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/worker_insert.hpp"
 #include "braid/write/conflicts.hpp"
+#include "braid/write/index_errors.hpp"
 #include "braid/write/numbered_input.hpp"
 
 namespace braid::write {
@@ -113,8 +114,10 @@ void BatchWriter::flush(OpenLeaf* leaf) {
         insert_one_by_one(leaf);
     } else {
         insert_into_heap(leaf);
-        insert_into_indexes(leaf);
-        leave_for_sorted_indexes(leaf);
+        index_stored_rows(leaf);
+    }
+    if (may_toast_) {
+        OpenLeaves::drop_toast_locks(leaf);
     }
     for (const OpenToast* source : pg::each<const OpenToast*>(toast_sources)) {
         source->close(AccessShareLock);
@@ -137,7 +140,8 @@ void BatchWriter::insert_into_heap(OpenLeaf* leaf) {
     if (decodable) {
         load_->wal_gate.enter(may_toast_);
     }
-    pg::multi_insert(leaf->table(), carrier_slots_.first(rows_), load_->spec.command, load_->spec.insert_options);
+    pg::multi_insert(leaf->table(), carrier_slots_.first(rows_), load_->spec.command, load_->spec.insert_options,
+                     leaves_->buffer_ring());
     if (decodable) {
         load_->wal_gate.leave(may_toast_);
     }
@@ -184,10 +188,28 @@ List* BatchWriter::open_toast_sources(OpenLeaf* leaf) {
     return sources;
 }
 
-void BatchWriter::insert_into_indexes(OpenLeaf* leaf) {
-    if (std::cmp_equal(leaf->info.ri_NumIndices, leaf->sorted_count + leaf->late_count)) {
+void BatchWriter::index_stored_rows(OpenLeaf* leaf) {
+    if (leaf->info.ri_NumIndices == 0) {
         return;
     }
+    const std::span<policy::StoredRow> stored = pg::make_array<policy::StoredRow>(rows_);
+    std::ranges::transform(carriers_.first(rows_), stored.begin(), [](Carrier& carrier) {
+        return policy::StoredRow::at(ItemPointerGetBlockNumber(&carrier.slot.tts_tid),
+                                     ItemPointerGetOffsetNumber(&carrier.slot.tts_tid), carrier.tag.line);
+    });
+    // First, so that a sibling which meets one of these rows in an index can look up its line.
+    if (LineLog* lines = load_->line_log()) {
+        lines->add(RelationGetRelid(leaf->table()), stored, &load_->files);
+    }
+    if (std::cmp_greater(leaf->info.ri_NumIndices, leaf->sorted_count + leaf->late_count)) {
+        with_index_errors_on_right_line(load_, leaf->table(), &leaf->slot->tts_tid, [&] { insert_into_indexes(leaf); });
+    }
+    if (leaf->sorted_count > 0) {
+        sorted_indexes_->add(leaf, stored);
+    }
+}
+
+void BatchWriter::insert_into_indexes(OpenLeaf* leaf) {
     pg::in_context(GetPerTupleMemoryContext(estate_), [&] {
         for (Carrier& carrier : carriers_.first(rows_)) {
             CHECK_FOR_INTERRUPTS();
@@ -198,18 +220,6 @@ void BatchWriter::insert_into_indexes(OpenLeaf* leaf) {
             ResetPerTupleExprContext(estate_);
         }
     });
-}
-
-void BatchWriter::leave_for_sorted_indexes(OpenLeaf* leaf) {
-    if (leaf->sorted_count == 0) {
-        return;
-    }
-    const std::span<policy::StoredRow> stored = pg::make_array<policy::StoredRow>(rows_);
-    std::ranges::transform(carriers_.first(rows_), stored.begin(), [](Carrier& carrier) {
-        return policy::StoredRow::at(ItemPointerGetBlockNumber(&carrier.slot.tts_tid),
-                                     ItemPointerGetOffsetNumber(&carrier.slot.tts_tid), carrier.tag.line);
-    });
-    sorted_indexes_->add(leaf, stored);
 }
 
 void BatchWriter::close() { ExecDropSingleTupleTableSlot(target_slot_); }

@@ -5,6 +5,7 @@
 
 #include "braid/pg/custom_node.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/pg/unsafe/worker_start.hpp"
 #include "braid/write/producer.hpp"
 
 namespace braid::write {
@@ -14,6 +15,16 @@ struct WorkerNode {
     static constexpr const char* kName = "BraidWriter";
 
     CustomScanState scan;
+    void* start_memory;
+
+    [[nodiscard]] size_t shared_size(const ParallelContext* context) const {
+        return pg::worker_start::shared_size(context);
+    }
+    void create_shared(ParallelContext* context, void* memory) {
+        pg::worker_start::create_shared(context, start_memory = memory);
+    }
+    void reset_shared(void* /*memory*/) { elog(ERROR, "%s cannot be rescanned", kName); }
+    void attach_shared(void* memory) { start_memory = memory; }
 
     void begin(EState* estate, int flags) {
         outerPlanState(this) = ExecInitNode(outerPlan(scan.ss.ps.plan), estate, flags);
@@ -22,6 +33,10 @@ struct WorkerNode {
 
     TupleTableSlot* next() {
         const auto* plan = castNode(CustomScan, scan.ss.ps.plan);
+        if (plan->custom_private == NIL) {
+            pg::worker_start::report_start(start_memory);  // which is all that a trial asks
+            return nullptr;
+        }
         dsm_segment* segment = dsm_attach(static_cast<dsm_handle>(intVal(linitial(plan->custom_private))));
         if (segment == nullptr) {
             ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -29,6 +44,7 @@ struct WorkerNode {
         }
         SharedLoad* load = SharedLoad::in(segment);
         SharedFileSetAttach(&load->files, segment);
+        pg::worker_start::report_start(start_memory);
 
         PlanState* source = outerPlanState(this);
         NumberedInput* input = source != nullptr ? NumberedInput::of(source) : nullptr;
@@ -55,6 +71,47 @@ struct WorkerNode {
 
 using Worker = pg::CustomNode<WorkerNode>;
 
+// `load` is null for a trial. Workers that only write need nothing of the statement's plan, and could not even start
+// all of it.
+ParallelExecutorInfo* start_wave(dsm_segment* load, EState* statement, int workers, const PartialSource* source) {
+    CustomScan* plan = Worker::make_plan();
+    plan->scan.plan.plan_node_id = -1;  // unlike any of the source's
+    plan->scan.plan.parallel_aware = true;
+    if (load != nullptr) {
+        plan->custom_private = pg::list_of({makeInteger(static_cast<int>(dsm_segment_handle(load)))});
+    }
+    EState* estate = source != nullptr ? statement : make_bare_estate(statement);
+    PlanState* state = ExecInitNode(&plan->scan.plan, estate, 0);
+    if (source != nullptr) {
+        outerPlan(plan) = source->plan->plan;
+        outerPlanState(state) = source->plan;
+    }
+    ParallelExecutorInfo* wave =
+        ExecInitParallelPlan(state, estate, source != nullptr ? source->init_params : nullptr, workers, -1);
+    if (source != nullptr) {
+        statement->es_query_dsa = wave->area;
+    }
+    // The server adds these up for a worker that never filled them in, too.
+    std::fill_n(wave->buffer_usage, wave->pcxt->nworkers, BufferUsage{});
+    std::fill_n(wave->wal_usage, wave->pcxt->nworkers, WalUsage{});
+    pg::worker_start::launch(wave->pcxt, Worker::state_of(state)->start_memory);
+    return wave;
+}
+
+int wait_until_started(ParallelExecutorInfo* wave) {
+    return pg::worker_start::wait_for_all(wave->pcxt, Worker::state_of(wave->planstate)->start_memory);
+}
+
+// Returns how many workers had started.
+int finish_wave(ParallelExecutorInfo* wave) {
+    const int started = wait_until_started(wave);
+    ExecParallelFinish(wave);
+    // As under a Gather: the nodes of a partial source let go of the shared memory before it is freed.
+    ExecShutdownNode(wave->planstate);
+    ExecParallelCleanup(wave);
+    return started;
+}
+
 }  // namespace
 
 void Crew::register_worker_node() { Worker::register_methods(); }
@@ -65,38 +122,21 @@ int Crew::launch(int workers, const PartialSource* source) {
         memory_ = AllocSetContextCreate(CurrentMemoryContext, "braid crew", ALLOCSET_DEFAULT_SIZES);
     }
     ErrorContextCallback* own_context = std::exchange(error_context_stack, error_context_);
-    ParallelExecutorInfo* wave =
-        pg::in_context(source == nullptr ? memory_ : CurrentMemoryContext, [&] { return start_wave(workers, source); });
+    ParallelExecutorInfo* wave = pg::in_context(source == nullptr ? memory_ : CurrentMemoryContext,
+                                                [&] { return start_wave(segment_, statement_, workers, source); });
     error_context_stack = own_context;
     waves_ = lappend(waves_, wave);
     return wave->pcxt->nworkers_launched;
 }
 
-ParallelExecutorInfo* Crew::start_wave(int workers, const PartialSource* source) {
-    CustomScan* plan = Worker::make_plan();
-    plan->scan.plan.plan_node_id = -1;  // unlike any of the source's
-    plan->custom_private = pg::list_of({makeInteger(static_cast<int>(dsm_segment_handle(segment_)))});
+bool Crew::trial_worker_starts() { return finish_wave(start_wave(nullptr, statement_, 1, nullptr)) > 0; }
 
-    // Workers that only write need nothing of the statement's plan, and could not even start all of it.
-    EState* estate = source != nullptr ? statement_ : make_bare_estate(statement_);
-    PlanState* state = ExecInitNode(&plan->scan.plan, estate, 0);
-    if (source != nullptr) {
-        outerPlan(plan) = source->plan->plan;
-        outerPlanState(state) = source->plan;
-    }
-    ParallelExecutorInfo* wave =
-        ExecInitParallelPlan(state, estate, source != nullptr ? source->init_params : nullptr, workers, -1);
-    if (source != nullptr) {
-        statement_->es_query_dsa = wave->area;
-    }
-    LaunchParallelWorkers(wave->pcxt);
-    return wave;
-}
-
-void Crew::wait_until_attached() {
+int Crew::wait_for_workers() {
+    int started = 0;
     for (ParallelExecutorInfo* wave : pg::each<ParallelExecutorInfo*>(waves_)) {
-        WaitForParallelWorkersToAttach(wave->pcxt);
+        started += wait_until_started(wave);
     }
+    return started;
 }
 
 void Crew::finish(Report* report) {
@@ -104,11 +144,7 @@ void Crew::finish(Report* report) {
     const WalUsage wal_before = pgWalUsage;
     int writers = 1;
     for (ParallelExecutorInfo* wave : pg::each<ParallelExecutorInfo*>(waves_)) {
-        ExecParallelFinish(wave);
-        // As under a Gather: the nodes of a partial source let go of the shared memory before it is freed.
-        ExecShutdownNode(wave->planstate);
-        writers += wave->pcxt->nworkers_launched;
-        ExecParallelCleanup(wave);
+        writers += finish_wave(wave);
     }
     report->writers_launched = std::max(report->writers_launched, writers);
     list_free(std::exchange(waves_, NIL));

@@ -121,6 +121,7 @@ PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamLi
 
 enum Field {
     kSource,
+    kIsCopy,
     kKnownLarge,
     kCallerAllowsWorkers,
     kCode,
@@ -144,7 +145,7 @@ List* InsertPlan::to_private() const {
     for (int id = -1; (id = bms_next_member(init_params, id)) >= 0;) {
         parameters = lappend_int(parameters, id);
     }
-    return pg::list_of({makeInteger(static_cast<int>(source)), makeBoolean(known_large),
+    return pg::list_of({makeInteger(static_cast<int>(source)), makeBoolean(is_copy), makeBoolean(known_large),
                         makeBoolean(caller_allows_workers), to_list(code), to_list(row_code),
                         makeInteger(source_buffer_bytes), makeInteger(insert_options), parameters, parallel_statement});
 }
@@ -153,6 +154,7 @@ InsertPlan InsertPlan::from_private(const List* fields) {
     const auto list = [&](Field field) { return static_cast<List*>(list_nth(fields, field)); };
     InsertPlan plan;
     plan.source = static_cast<SourceKind>(intVal(list_nth(fields, kSource)));
+    plan.is_copy = boolVal(list_nth(fields, kIsCopy));
     plan.known_large = boolVal(list_nth(fields, kKnownLarge));
     plan.caller_allows_workers = boolVal(list_nth(fields, kCallerAllowsWorkers));
     plan.code = code_from(list(kCode));

@@ -54,7 +54,7 @@ void LeafGrowth::grow_to(uint64 wanted, BlockNumber least_pages) {
     // Writers that come while the file is still growing need not add the same pages again.
     pg_atomic_write_u32(&shared_->pages_promised, wanted);
     auto count = static_cast<uint32>(wanted - pages);
-    const BlockNumber first = pg::add_empty_pages(table_, &count);
+    const BlockNumber first = pg::add_empty_pages(table_, ring_, &count);
     for (BlockNumber page = first; page < first + count; ++page) {
         RecordPageWithFreeSpace(table_, page, BLCKSZ - SizeOfPageHeaderData);
     }

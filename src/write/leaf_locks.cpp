@@ -1,6 +1,5 @@
 #include "braid/write/leaf_locks.hpp"
 
-#include "braid/pg/catalog.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/write/late_indexes.hpp"
@@ -82,6 +81,7 @@ void LeafLocks::grant(SharedLeaf& leaf) {
         if ((missing & kToast) != 0 && OidIsValid(table->rd_rel->reltoastrelid)) {
             OpenToast toast;
             toast.open(table->rd_rel->reltoastrelid, RowExclusiveLock);
+            leaf.toast_inserts.prepare(toast.table);
             toast.close(NoLock);
             // Values are toasted under the current command id. If only workers used it, the next statement would too.
             GetCurrentCommandId(true);
@@ -93,14 +93,13 @@ void LeafLocks::grant(SharedLeaf& leaf) {
     ConditionVariableBroadcast(&load_->locks_granted);
 }
 
-// A GIN index is locked too, or its fastupdate option could be turned on while no writer has it open.
+// The indexes stay locked until the load ends, as on stock. That also keeps GIN's fastupdate option as it is.
 bool LeafLocks::admit(Relation table, SharedLeaf& leaf) {
     for (const Oid index : pg::each<Oid>(RelationGetIndexList(table))) {
-        if (leaf.facts.access != policy::Access::OneWriter && pg::access_method_of(index) == GIN_AM_OID) {
-            LockRelationOid(index, RowExclusiveLock);
-            locked_indexes_ = pg::in_context(memory_, [&] { return lappend_oid(locked_indexes_, index); });
-        }
+        LockRelationOid(index, RowExclusiveLock);
+        locked_indexes_ = pg::in_context(memory_, [&] { return lappend_oid(locked_indexes_, index); });
     }
+    leaf.heap_inserts.prepare(table);
     if (!TargetSurvey::confirm(leaf.facts, load_->spec.work, leaf.facts.oid == load_->spec.target)) {
         return false;
     }

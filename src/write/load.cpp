@@ -27,25 +27,36 @@ LeaderRole leader_role_for(const LoadRequest& request) {
     return request.partial_source ? LeaderRole::Owner : LeaderRole::Helper;
 }
 
+// Below this the queues would hold too few batches to be of use.
+constexpr size_t kLeastSharedUnit = 128 * 1024;
+
 // docs/memory.md gives these shares of braid.write_mem.
-LoadSpec spec_for(const LoadRequest& request, std::span<const LeafFacts> leaves) {
+LoadSpec spec_for(const LoadRequest& request, std::span<const LeafFacts> leaves, Blockers* blockers) {
     const size_t eighth = settings::write_mem_bytes() / 8;
+    const size_t shared_unit = shared_memory_unit();
     LoadSpec spec{};
     spec.target = request.target;
     spec.target_index = request.target_index;
     spec.writers = settings::writers();
+    if (pg::shared_memory_allowance() < 3 * kLeastSharedUnit) {
+        blockers->add_narrowing("shared memory", "is nearly used up, so the leader writes alone", "Enlarge /dev/shm.");
+        spec.writers = 1;
+    }
     spec.routing = settings::write_routing();
     spec.leader_role = leader_role_for(request);
     spec.start_together = spec.routing == Routing::Pinned || spec.leader_role == LeaderRole::Abstain;
     const bool sorts = std::ranges::any_of(leaves, &LeafFacts::may_index_late);
-    spec.backlog_bytes = sorts ? eighth / 2 : 0;
+    spec.backlog_bytes = sorts ? shared_unit / 2 : 0;
     spec.sort_bytes = sorts ? 2 * eighth / spec.writers : 0;
-    spec.round_bytes = request.work.needs_rounds() ? eighth / 2 : 0;
-    const size_t set_apart = spec.backlog_bytes + 2 * spec.round_bytes + (request.source_buffers ? eighth : 0);
+    spec.round_bytes = request.work.needs_rounds() ? shared_unit / 2 : 0;
+    spec.line_log_bytes = request.is_copy && std::ranges::any_of(leaves, &LeafFacts::has_indexes) ? shared_unit / 4 : 0;
+    const size_t set_apart = spec.backlog_bytes + 2 * spec.round_bytes + spec.line_log_bytes +
+                             (request.is_copy && request.partial_source ? shared_unit : 0);
     // A lone writer owns every lane, so it queues nothing.
-    spec.queue_bytes = spec.writers > 1 ? TYPEALIGN_DOWN(FPM_PAGE_SIZE, 3 * eighth - set_apart) : FPM_PAGE_SIZE;
+    spec.queue_bytes = spec.writers > 1 ? TYPEALIGN_DOWN(FPM_PAGE_SIZE, 3 * shared_unit - set_apart) : FPM_PAGE_SIZE;
     spec.bytes_per_producer = MAXALIGN_DOWN((sorts ? 3 : 5) * eighth / (request.partial_source ? spec.writers : 1));
-    spec.largest_buffered_row = std::min(eighth, spec.bytes_per_producer / 2);
+    spec.largest_buffered_row = std::min(shared_unit, spec.bytes_per_producer / 2);
+    spec.ring_buffers = request.is_copy ? pg::BufferRing::buffers_for_each_of(spec.writers) : 0;
     spec.batch_weight =
         std::min<size_t>(settings::force ? kForcedBatchWeight : kBatchWeight, spec.largest_buffered_row / 4);
     spec.progress_slot = progress::kNoSlot;
@@ -70,17 +81,27 @@ void prepare_transaction_for_workers() {
     }
 }
 
-void count_inserts(Relation table, pg_atomic_uint64* count) {
-    pgstat_count_heap_insert(table, static_cast<PgStat_Counter>(pg_atomic_read_u64(count)));
+// Runs when the leader lets go of the load, after an error too: rows of workers that have already gone are then dead,
+// and autovacuum must hear of them. An abort has ended the other workers by now, and has yet to read the counts.
+void count_workers_inserts(dsm_segment* /*segment*/, Datum load) {
+    for (SharedLeaf& leaf : reinterpret_cast<SharedLoad*>(DatumGetPointer(load))->leaves()) {
+        leaf.heap_inserts.count_in_leader();
+        leaf.toast_inserts.count_in_leader();
+    }
 }
 
 }  // namespace
 
+size_t shared_memory_unit() {
+    const size_t allowed = TYPEALIGN_DOWN(FPM_PAGE_SIZE, pg::shared_memory_allowance() / 3);
+    return std::clamp(allowed, kLeastSharedUnit, settings::write_mem_bytes() / 8);
+}
+
 Load* Load::reserve(const LoadRequest& request, std::span<const LeafFacts> leaves, Blockers* blockers) {
-    const LoadSpec spec = spec_for(request, leaves);
+    const LoadSpec spec = spec_for(request, leaves, blockers);
     const char* failure = nullptr;
-    dsm_segment* segment = pg::try_create_segment(SharedLoad::size_for(spec, leaves.size()),
-                                                  (spec.writers > 1 ? kHeadroom : 0) + request.source_bytes, &failure);
+    const size_t headroom = spec.writers > 1 || request.source_has_gather ? kHeadroom + request.source_bytes : 0;
+    dsm_segment* segment = pg::try_create_segment(SharedLoad::size_for(spec, leaves.size()), headroom, &failure);
     if (segment == nullptr) {
         blockers->add("shared memory", psprintf("could not be reserved: %s", failure),
                       "Lower braid.write_mem, or enlarge /dev/shm.");
@@ -94,6 +115,7 @@ Load::Load(const LoadRequest& request, dsm_segment* segment)
     : segment_(segment),
       shared_(SharedLoad::in(segment)),
       error_context_(error_context_stack),
+      source_has_gather_(request.source_has_gather),
       launch_at_once_(request.known_large || request.partial_source || shared_->spec.start_together) {}
 
 void Load::begin(EState* statement, PlanState* source, Report* report) {
@@ -102,12 +124,12 @@ void Load::begin(EState* statement, PlanState* source, Report* report) {
     report_ = report;
     // Not the current command id: a BEFORE STATEMENT trigger may have advanced that.
     spec.command = statement->es_output_cid;
-    first_command_ = GetCurrentCommandId(false);
     spec.progress_slot = progress::begin(spec.target, segment_, statement->es_processed);
     prepare_transaction_for_workers();
 
     NumberedInput* input = NumberedInput::of(source);
     is_copy_ = input != nullptr;
+    on_dsm_detach(segment_, count_workers_inserts, PointerGetDatum(shared_));
     crew_ = pg::make<Crew>(segment_, statement, input != nullptr ? error_context_ : error_context_stack);
     writer_ = pg::make<Writer>(shared_, policy::kLeader, statement);
     producer_ = pg::make<Producer>(writer_, input);
@@ -121,7 +143,8 @@ void Load::enter_parallel_mode() {
     if (!std::exchange(in_round_, true)) {
         session_.begin();
         EnterParallelMode();
-        statement_->es_use_parallel_mode = true;
+        // A Gather fails if one of its workers cannot start. Told not to launch any, it runs its plan in the leader.
+        statement_->es_use_parallel_mode = source_has_gather_ && crew_->trial_worker_starts();
     }
 }
 
@@ -130,9 +153,9 @@ bool Load::start_round(const PartialSource* source) {
     enter_parallel_mode();
     ramp_ = policy::Ramp(launch_at_once_ ? 0 : spec.writers - 1);
     busy_before_round_ = writer_->busy_ns();
-    const int workers = launch_at_once_ && spec.writers > 1 ? crew_->launch(spec.writers - 1, source) : 0;
+    int workers = launch_at_once_ && spec.writers > 1 ? crew_->launch(spec.writers - 1, source) : 0;
     if (spec.start_together) {
-        crew_->wait_until_attached();
+        workers = crew_->wait_for_workers();
         shared_->dispatch([&](policy::Dispatcher& dispatcher) {
             shared_->writers_expected = workers + 1;
             dispatcher.wake_everyone();
@@ -175,27 +198,10 @@ void Load::finish() {
     producer_->close();
     writer_->close();
     locks().release_indexes();
-    count_workers_inserts();
-    late_indexes::build(shared_->leaves(), first_command_);
+    late_indexes::build(shared_);
     writer_->strays().begin_reading();
     elog(DEBUG2, "pg_braid ran %s, and workers wrote " UINT64_FORMAT " rows", is_copy_ ? "COPY" : "INSERT",
          rows_written_ - report_->rows_per_writer[policy::kLeader]);
-}
-
-void Load::count_workers_inserts() {
-    for (SharedLeaf& leaf : shared_->leaves()) {
-        if (pg_atomic_read_u64(&leaf.heap_inserts) == 0) {
-            continue;
-        }
-        Relation table = table_open(leaf.facts.oid, NoLock);
-        count_inserts(table, &leaf.heap_inserts);
-        if (pg_atomic_read_u64(&leaf.toast_inserts) > 0) {
-            Relation toast = table_open(table->rd_rel->reltoastrelid, NoLock);
-            count_inserts(toast, &leaf.toast_inserts);
-            table_close(toast, NoLock);
-        }
-        table_close(table, NoLock);
-    }
 }
 
 void Load::account_for_round() {

@@ -7,7 +7,7 @@
 namespace braid::write {
 namespace {
 
-// Over all writers. With the leader's lock on each of 5,000 indexed partitions, this fits the default lock table.
+// Over all writers.
 constexpr size_t kMostOpenLeaves = 3072;
 
 // A worker learns that a file skips WAL only when it first opens the relation, and only outside the insert mask.
@@ -23,12 +23,20 @@ void verify_wal_agreement(Relation table, Relation* indexes, int index_count) {
     std::for_each_n(indexes, index_count, [](Relation index) { verify_wal_agreement(index); });
 }
 
-// A worker would commit its counts when it exits, whatever becomes of the transaction.
-void hand_statistics_to_leader(Relation table, pg_atomic_uint64* total) {
-    if (IsParallelWorker() && table->pgstat_info != nullptr && table->pgstat_info->trans != nullptr) {
-        pg_atomic_fetch_add_u64(total, std::exchange(table->pgstat_info->trans->tuples_inserted, 0));
-    }
+// The leader's locks cover a leaf for as long as any worker lives. A copy in every worker would take more of the
+// server's lock table than stock does. An index that the leader has not locked is newer than its lock on the leaf, and
+// so comes from a concurrent build, which waits for that lock before anyone may write to it.
+void leave_locking_to_leader(Relation table, Relation* indexes, int index_count) {
+    const auto unlock = [](Relation relation) {
+        while (IsParallelWorker() && CheckRelationLockedByMe(relation, RowExclusiveLock, false)) {
+            UnlockRelationOid(RelationGetRelid(relation), RowExclusiveLock);
+        }
+    };
+    unlock(table);
+    std::for_each_n(indexes, index_count, unlock);
 }
+
+LOCKMODE own_lock() { return IsParallelWorker() ? NoLock : RowExclusiveLock; }
 
 void set_indexes_apart(OpenLeaf* leaf, const SharedLeaf& shared) {
     const std::span<Relation> indexes(leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices);
@@ -50,8 +58,9 @@ void set_indexes_apart(OpenLeaf* leaf, const SharedLeaf& shared) {
 
 }  // namespace
 
-OpenLeaves::OpenLeaves(SharedLoad* load, LeafLocks* locks, ResultRelInfo* target, EState* estate)
+OpenLeaves::OpenLeaves(SharedLoad* load, WriterId writer, LeafLocks* locks, ResultRelInfo* target, EState* estate)
     : load_(load),
+      buffer_ring_(load->buffer_ring(writer)),
       locks_(locks),
       target_(target),
       estate_(estate),
@@ -98,13 +107,17 @@ OpenLeaf* OpenLeaves::open(LaneId lane) {
             in_leaf_memory(leaf, estate_, [&] { leaf->from_target = pg::init_root_to_leaf_map(&leaf->info, estate_); });
         }
         leaf->slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
-        leaf->growth = LeafGrowth(table, &load_->leaves()[lane]);
+        leaf->growth = LeafGrowth(table, &load_->leaves()[lane], buffer_ring_);
         ExecOpenIndices(&leaf->info, load_->spec.skips_conflicts);
         if (load_->spec.skips_conflicts) {
             leaf->arbiters = arbiters_for(leaf, std::span(load_->spec.arbiters).first(load_->spec.arbiter_count));
         }
         set_indexes_apart(leaf, load_->leaves()[lane]);
         verify_wal_agreement(table, leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices);
+        // A worker's router and parser go on using a leaf that is the target itself.
+        if (routed) {
+            leave_locking_to_leader(table, leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices);
+        }
         return leaf;
     });
 }
@@ -118,17 +131,26 @@ void OpenLeaves::prepare_toast(OpenLeaf* leaf) {
     verify_wal_agreement(leaf->toast.table, leaf->toast.indexes, leaf->toast.index_count);
 }
 
-// This gives up only the lock counts taken in open(). The leader's lock from LeafLocks stays.
+void OpenLeaves::drop_toast_locks(const OpenLeaf* leaf) {
+    if (leaf->toast.table != nullptr) {
+        leave_locking_to_leader(leaf->toast.table, leaf->toast.indexes, leaf->toast.index_count);
+    }
+}
+
+// In the leader this gives up only the lock counts taken in open(). Those from LeafLocks stay.
 void OpenLeaves::close(OpenLeaf* leaf) {
     SharedLeaf& shared = load_->leaves()[leaf->lane];
     if (leaf->toast.table != nullptr) {
-        hand_statistics_to_leader(leaf->toast.table, &shared.toast_inserts);
-        leaf->toast.close(RowExclusiveLock);
+        shared.toast_inserts.hand_over(leaf->toast.table);
+        leaf->toast.close(own_lock());
     }
-    hand_statistics_to_leader(leaf->table(), &shared.heap_inserts);
+    shared.heap_inserts.hand_over(leaf->table());
     ExecDropSingleTupleTableSlot(leaf->slot);
-    ExecCloseIndices(&leaf->info);
-    table_close(leaf->table(), RowExclusiveLock);
+    for (int i = 0; i < leaf->info.ri_NumIndices; ++i) {  // as ExecCloseIndices() does
+        pg::finish_index_inserts(leaf->info.ri_IndexRelationDescs[i], leaf->info.ri_IndexRelationInfo[i]);
+        index_close(leaf->info.ri_IndexRelationDescs[i], own_lock());
+    }
+    table_close(leaf->table(), own_lock());
     by_lane_[leaf->lane] = nullptr;
     MemoryContextDelete(leaf->memory);
 }

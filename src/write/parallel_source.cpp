@@ -6,6 +6,7 @@
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/settings.hpp"
+#include "braid/write/source_traits.hpp"
 
 namespace braid::write {
 namespace {
@@ -97,6 +98,16 @@ void keep_volatile_columns_apart(Plan** place) {
     }
 }
 
+// A Gather runs these before it starts. Stock runs a sub-query only when a row first needs it, which may be never.
+bool sends_results_of_sub_queries(PlannedStmt* statement) {
+    bool sends = false;
+    pg::visit_plans(statement, [&](Plan** place) {
+        sends = sends || (IsA(*place, Gather) && !bms_is_empty(castNode(Gather, *place)->initParam)) ||
+                (IsA(*place, GatherMerge) && !bms_is_empty(castNode(GatherMerge, *place)->initParam));
+    });
+    return sends;
+}
+
 List* tables_of(const PlannedStmt* statement) {
     List* tables = NIL;
     for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(statement->rtable)) {
@@ -118,6 +129,7 @@ std::optional<ParallelSource> plan_parallel_source(const PlannerCall& call, Plan
         max_parallel_workers_per_gather == 0) {
         return std::nullopt;
     }
+    const bool has_risky_sub_query = sub_query_could_fail(query);
     expand_target_list(query);
     query->commandType = CMD_SELECT;
     query->queryId = 0;  // or statistics would count the statement as planned twice
@@ -134,7 +146,8 @@ std::optional<ParallelSource> plan_parallel_source(const PlannerCall& call, Plan
 
     // The plan cache locks only the stock plan's tables. The two differ if a partition was attached in between.
     if (!IsA(statement->planTree, ModifyTable) || !statement->parallelModeNeeded ||
-        !equal(tables_of(statement), tables_of(stock))) {
+        !equal(tables_of(statement), tables_of(stock)) ||
+        (has_risky_sub_query && sends_results_of_sub_queries(statement))) {
         return std::nullopt;
     }
     pg::visit_plans(statement, keep_volatile_columns_apart);

@@ -96,7 +96,7 @@ void Router::resolve(Level* level, int partition) {
 
 // The server's own routing reads the same partition directory, so it fails too, with stock's message and detail.
 void Router::raise_no_partition(TupleTableSlot* row) {
-    pg::route_as_the_server_does(target_, row, estate_);
+    pg::route_as_the_server_does(target_, row, estate_, [](ResultRelInfo* /*leaf*/) {});
     elog(ERROR, "pg_braid found no partition for a row that has one");
 }
 

@@ -1,9 +1,24 @@
 #include "braid/write/row_steps.hpp"
 
+#include "braid/buffer/flat_row.hpp"
 #include "braid/pg/compat.hpp"
 #include "braid/pg/memory.hpp"
 
 namespace braid::write {
+namespace {
+
+// Stock returns the values that it was given. The stored row points into the target's TOAST table, which may be
+// truncated or dropped before the receiver is done with the row.
+TupleTableSlot* with_values_in_memory(TupleTableSlot* row, EState* estate) {
+    pg::in_context(GetPerTupleMemoryContext(estate), [&] {
+        buffer::for_each_external_value(
+            row->tts_tupleDescriptor, row->tts_values, row->tts_isnull,
+            [&](int column, varlena* pointer) { row->tts_values[column] = PointerGetDatum(detoast_attr(pointer)); });
+    });
+    return row;
+}
+
+}  // namespace
 
 RowSteps::RowSteps(ModifyTableState* statement, DestReceiver* receiver, SharedLoad* load)
     : statement_(statement),
@@ -12,7 +27,8 @@ RowSteps::RowSteps(ModifyTableState* statement, DestReceiver* receiver, SharedLo
       load_(load),
       leaves_(pg::make_array<Leaf>(load->leaves().size())),
       target_slot_(ExecInitExtraTupleSlot(estate_, RelationGetDescr(statement->rootResultRelInfo->ri_RelationDesc),
-                                          &TTSOpsVirtual)) {}
+                                          &TTSOpsVirtual)),
+      reader_(load->buffer_ring(policy::kLeader)) {}
 
 void RowSteps::open(LaneId lane, TupleTableSlot* row) {
     Leaf& leaf = leaves_[lane];
@@ -110,7 +126,7 @@ void RowSteps::after(LaneId lane, const RowOutcome& outcome) {
     }
     if (leaf->ri_projectReturning != nullptr) {
         ResetExprContext(leaf->ri_projectReturning->pi_exprContext);
-        receiver_->receiveSlot(pg::project_inserted_row(leaf, row, estate_), receiver_);
+        receiver_->receiveSlot(with_values_in_memory(pg::project_inserted_row(leaf, row, estate_), estate_), receiver_);
         if (statement_->ps.instrument != nullptr) {
             InstrUpdateTupleCount(statement_->ps.instrument, 1);
         }

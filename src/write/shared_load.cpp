@@ -24,7 +24,9 @@ SharedLoad::Layout SharedLoad::layout_for(const LoadSpec& spec, size_t leaves) {
     layout.lock_requests = layout.leaves + leaves * sizeof(SharedLeaf);
     layout.backlog = MAXALIGN(layout.lock_requests + leaves * LeafLocks::kRequestsPerLeaf * sizeof(LaneId));
     layout.outcomes = MAXALIGN(layout.backlog + policy::Backlog::size_for(leaves, spec.backlog_bytes));
-    layout.strays = MAXALIGN(layout.outcomes + spec.round_bytes);
+    layout.line_log = MAXALIGN(layout.outcomes + spec.round_bytes);
+    layout.buffer_rings = MAXALIGN(layout.line_log + spec.line_log_bytes);
+    layout.strays = layout.buffer_rings + spec.writers * pg::BufferRing::size_for(spec.ring_buffers);
     layout.queue = TYPEALIGN(FPM_PAGE_SIZE, layout.strays + sts_estimate(spec.writers));
     layout.end = layout.queue + spec.queue_bytes;
     return layout;
@@ -46,6 +48,12 @@ SharedLoad* SharedLoad::create(dsm_segment* segment, const LoadSpec& spec, std::
     ConditionVariableInit(&load->index_job_done);
     policy::Backlog::create(load->at<char>(load->layout_.backlog), leaves.size(), spec.backlog_bytes);
     SharedFileSetInit(&load->files, segment);
+    if (spec.line_log_bytes > 0) {
+        new (load->line_log()) LineLog(spec.line_log_bytes);
+    }
+    for (WriterId writer = 0; writer < spec.writers && spec.ring_buffers > 0; ++writer) {
+        pg::BufferRing::create(load->buffer_ring(writer), spec.ring_buffers);
+    }
     FreePageManagerInitialize(&load->free_pages_, load->at<char>(0));
     FreePageManagerPut(&load->free_pages_, load->layout_.queue / FPM_PAGE_SIZE, spec.queue_bytes / FPM_PAGE_SIZE);
 
@@ -54,8 +62,6 @@ SharedLoad* SharedLoad::create(dsm_segment* segment, const LoadSpec& spec, std::
         leaf.facts = leaves[lane];
         pg_atomic_init_u32(&leaf.locks_wanted, 0);
         pg_atomic_init_u32(&leaf.locks_held, 0);
-        pg_atomic_init_u64(&leaf.heap_inserts, 0);
-        pg_atomic_init_u64(&leaf.toast_inserts, 0);
         pg_atomic_init_u32(&leaf.pages_in_use, 0);
         pg_atomic_init_u32(&leaf.pages_promised, 0);
         pg_atomic_init_flag(&leaf.is_growing_ahead);

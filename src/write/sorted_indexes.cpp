@@ -4,6 +4,7 @@
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/row_reader.hpp"
+#include "braid/write/index_errors.hpp"
 #include "braid/write/numbered_input.hpp"
 
 namespace braid::write {
@@ -33,13 +34,13 @@ bool keys_ascend(IndexTuple lowest, std::span<const StoredRow> rows) {
 // The sort keeps only an entry's place. Its line is looked up if there is an error, just before that is described.
 struct LineLookup {
     std::span<const StoredRow> rows;
-    const IndexTupleData* entry = nullptr;
+    ItemPointerData place;  // of the entry that is going in, if valid
 
     static void blame(void* argument) {
         const auto* lookup = static_cast<const LineLookup*>(argument);
-        for (const StoredRow& row : lookup->entry != nullptr ? lookup->rows : lookup->rows.first(0)) {
-            if (row.block == ItemPointerGetBlockNumberNoCheck(&lookup->entry->t_tid) &&
-                row.offset == ItemPointerGetOffsetNumberNoCheck(&lookup->entry->t_tid)) {
+        for (const StoredRow& row : lookup->rows) {
+            if (row.block == ItemPointerGetBlockNumberNoCheck(&lookup->place) &&
+                row.offset == ItemPointerGetOffsetNumberNoCheck(&lookup->place)) {
                 blame_line(row.line());
             }
         }
@@ -119,10 +120,6 @@ bool SortedIndexes::run_job(OpenLeaf* leaf) {
 }
 
 void SortedIndexes::index_rows(OpenLeaf* leaf, std::span<const StoredRow> all_rows, std::optional<uint32> job) {
-    MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "braid index entry", ALLOCSET_DEFAULT_SIZES);
-    LineLookup lookup{all_rows};
-    ErrorContextCallback callback{error_context_stack, LineLookup::blame, &lookup};
-    error_context_stack = &callback;
     for (size_t sorted = 0; sorted < leaf->sorted_count; ++sorted) {
         const int position = leaf->sorted_positions[sorted];
         pg_atomic_uint32* jobs_done = &load_->leaves()[leaf->lane].jobs_done[sorted];
@@ -136,14 +133,7 @@ void SortedIndexes::index_rows(OpenLeaf* leaf, std::span<const StoredRow> all_ro
             if (job && keys_ascend(entry, rows.first(count))) {
                 wait_for_earlier_jobs(jobs_done, *job);
             }
-            for (; entry != nullptr; entry = tuplesort_getindextuple(sort, true)) {
-                CHECK_FOR_INTERRUPTS();
-                locks_->serve();
-                lookup.entry = entry;
-                pg::in_context(scratch, [&] { insert_entry(leaf, position, entry); });
-                lookup.entry = nullptr;
-                MemoryContextReset(scratch);
-            }
+            insert_entries(leaf, position, entry, sort, rows.first(count));
             tuplesort_end(sort);
             rows = rows.subspan(count);
         }
@@ -152,8 +142,26 @@ void SortedIndexes::index_rows(OpenLeaf* leaf, std::span<const StoredRow> all_ro
             ConditionVariableBroadcast(&load_->index_job_done);
         }
     }
-    error_context_stack = callback.previous;
     blame_line(0);
+}
+
+void SortedIndexes::insert_entries(OpenLeaf* leaf, int position, IndexTuple first, Tuplesortstate* rest,
+                                   std::span<const StoredRow> rows) {
+    MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "braid index entry", ALLOCSET_DEFAULT_SIZES);
+    LineLookup lookup{rows, {}};
+    with_index_errors_on_right_line(load_, leaf->table(), &lookup.place, [&] {
+        ErrorContextCallback callback{error_context_stack, LineLookup::blame, &lookup};
+        error_context_stack = &callback;
+        for (IndexTuple entry = first; entry != nullptr; entry = tuplesort_getindextuple(rest, true)) {
+            CHECK_FOR_INTERRUPTS();
+            locks_->serve();
+            lookup.place = entry->t_tid;
+            pg::in_context(scratch, [&] { insert_entry(leaf, position, entry); });
+            ItemPointerSetInvalid(&lookup.place);
+            MemoryContextReset(scratch);
+        }
+        error_context_stack = callback.previous;
+    });
     MemoryContextDelete(scratch);
 }
 
@@ -161,7 +169,7 @@ void SortedIndexes::index_rows(OpenLeaf* leaf, std::span<const StoredRow> all_ro
 size_t SortedIndexes::sort_some(OpenLeaf* leaf, int position, std::span<const StoredRow> rows, Tuplesortstate* sort) {
     Relation index = leaf->info.ri_IndexRelationDescs[position];
     TupleDesc keys = RelationGetDescr(index);
-    pg::RowReader reader;
+    pg::RowReader reader(leaves_->buffer_ring());
     std::array<Datum, INDEX_MAX_KEYS> values;
     std::array<bool, INDEX_MAX_KEYS> nulls;
     size_t count = 0;

@@ -76,12 +76,75 @@ bool could_repeat_random_work(Query* query) {
     return has_node(&without_output, is_random);
 }
 
-// A parallel plan runs uncorrelated sub-queries before it starts, even one that a condition would have kept from
-// running, and from failing.
-bool has_guarded_sub_query(Query* query) {
+bool is_plain_extreme_or_count(Oid function) {
+    const std::string_view name = function < FirstNormalObjectId ? get_func_name(function) : "";
+    return name == "min" || name == "max" || name == "count";
+}
+
+bool has_at_most_one_row(const Query* query) {
+    if (query->hasTargetSRFs || query->setOperations != nullptr || query->groupingSets != NIL) {
+        return false;
+    }
+    const Node* limit = eval_const_expressions(nullptr, query->limitCount);
+    const auto* count = reinterpret_cast<const Const*>(limit);
+    return (query->hasAggs && query->groupClause == NIL) || query->jointree->fromlist == NIL ||
+           (limit != nullptr && IsA(limit, Const) && !count->constisnull && query->limitOption == LIMIT_OPTION_COUNT &&
+            DatumGetInt64(count->constvalue) == 1);
+}
+
+// Of the node itself. A leakproof function raises no error that depends on its arguments.
+bool could_raise_error(Node* node) {
+    switch (nodeTag(node)) {
+        case T_SubLink: {
+            const SubLink* link = castNode(SubLink, node);
+            const bool wants_one_row = link->subLinkType == EXPR_SUBLINK || link->subLinkType == ROWCOMPARE_SUBLINK;
+            return link->subLinkType == ARRAY_SUBLINK ||
+                   (wants_one_row && !has_at_most_one_row(castNode(Query, link->subselect)));
+        }
+        case T_Aggref:
+        case T_FuncExpr:
+        case T_OpExpr:
+        case T_DistinctExpr:
+        case T_ScalarArrayOpExpr:
+            return check_functions_in_node(
+                node,
+                [](Oid function, void* /*context*/) {
+                    return !get_func_leakproof(function) && !is_plain_extreme_or_count(function);
+                },
+                nullptr);
+        case T_BoolExpr:
+        case T_BooleanTest:
+        case T_CaseExpr:
+        case T_CaseTestExpr:
+        case T_CoalesceExpr:
+        case T_Const:
+        case T_FromExpr:
+        case T_JoinExpr:
+        case T_List:
+        case T_NullTest:
+        case T_Param:
+        case T_Query:
+        case T_RangeTblRef:
+        case T_RelabelType:
+        case T_SortGroupClause:
+        case T_TargetEntry:
+        case T_Var:
+            return false;
+        default:
+            return true;
+    }
+}
+
+// The workers under a LIMIT read ahead, into rows that stock never gets to. A sort would have read them all anyway.
+bool could_fail_past_limit(Query* query) {
     return has_node(query, [](Node* node) {
-        return (IsA(node, CaseExpr) || IsA(node, CoalesceExpr)) &&
-               has_node(node, [](Node* inner) { return IsA(inner, SubLink); });
+        if (!IsA(node, Query) || castNode(Query, node)->limitCount == nullptr ||
+            castNode(Query, node)->sortClause != NIL) {
+            return false;
+        }
+        Query rows = *castNode(Query, node);
+        rows.limitCount = rows.limitOffset = nullptr;
+        return has_node(&rows, could_raise_error);
     });
 }
 
@@ -129,8 +192,19 @@ SourceTraits SourceTraits::of(Query* query) {
     return traits;
 }
 
+// The planner may inline a user's function in FROM, and with it sub-queries that are not in view yet.
+bool sub_query_could_fail(Query* query) {
+    return has_node(query, [](Node* node) {
+        if (IsA(node, RangeTblFunction)) {
+            const Node* call = castNode(RangeTblFunction, node)->funcexpr;
+            return IsA(call, FuncExpr) && reinterpret_cast<const FuncExpr*>(call)->funcid >= FirstNormalObjectId;
+        }
+        return IsA(node, SubLink) && has_node(node, could_raise_error);
+    });
+}
+
 bool parallel_plan_could_differ(Query* query) {
-    return could_repeat_random_work(query) || has_guarded_sub_query(query) || could_send_temporary_values(query);
+    return could_repeat_random_work(query) || could_fail_past_limit(query) || could_send_temporary_values(query);
 }
 
 }  // namespace braid::write

@@ -117,7 +117,7 @@ LeafFacts TargetSurvey::check_table(Oid table, bool is_target) {
             check_constraints(table);
         }
         check_generated_columns(table);
-        facts.may_index_late = form->relhasindex;
+        facts.has_indexes = facts.may_index_late = form->relhasindex;
         check_file(row, &facts);
         if (OidIsValid(form->reltoastrelid)) {
             pg::with_cached_row<Form_pg_class>(RELOID, form->reltoastrelid,

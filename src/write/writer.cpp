@@ -58,7 +58,7 @@ Writer::Writer(SharedLoad* load, WriterId id, EState* statement)
       estate_(make_writer_estate(load, statement)),
       target_(open_target(load->spec)),
       locks_(load, id == policy::kLeader),
-      leaves_(load, &locks_, &target_, estate_),
+      leaves_(load, id, &locks_, &target_, estate_),
       sorted_indexes_(load, &leaves_, &locks_),
       batch_writer_(load, &leaves_, &sorted_indexes_, &target_, estate_),
       strays_(load, id, RelationGetDescr(target_.ri_RelationDesc)) {}

@@ -97,7 +97,7 @@ BOOST_AUTO_TEST_CASE(duplicate_key_is_shown_only_to_a_role_that_may_read_it) {
             RETURN detail;
         END $$;
         GRANT INSERT, TRUNCATE ON t TO pg_monitor)");
-    BOOST_TEST(db.text("SELECT reload()") == "Key (id, k)=(1, 0) is duplicated.");
+    BOOST_TEST(db.text("SELECT reload()") == "Key (id, k)=(1, 0) already exists.");
     BOOST_TEST(db.text("SET ROLE pg_monitor; SELECT reload()").empty());
 }
 

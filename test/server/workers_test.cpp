@@ -76,8 +76,8 @@ BOOST_FIXTURE_TEST_CASE(lone_writer_batches_every_kind_of_load, Unforced) {
 
 #ifdef __linux__
 
-// Such a worker counts as launched, and sends no error. Parallel queries report it as 55000.
-BOOST_FIXTURE_TEST_CASE(workers_that_cannot_be_forked_do_not_hang_the_load, UnsharedServer) {
+// Such a worker counts as launched, and sends no error. A parallel query fails with 55000.
+BOOST_FIXTURE_TEST_CASE(workers_that_cannot_be_forked_leave_the_load_to_the_leader, UnsharedServer) {
     create_target(db);
     create_source(db, 30'000);
     db.exec("SET braid.write_mem = '1MB'; SET max_parallel_maintenance_workers = 0");
@@ -91,10 +91,9 @@ BOOST_FIXTURE_TEST_CASE(workers_that_cannot_be_forked_do_not_hang_the_load, Unsh
     const rlimit no_more_processes{.rlim_cur = 0, .rlim_max = usual.rlim_max};
     BOOST_TEST_REQUIRE(prlimit(postmaster, RLIMIT_NPROC, &no_more_processes, nullptr) == 0);
 
-    for (const char* source : {"s", "(SELECT * FROM s LIMIT 30000) s"}) {
-        const Outcome outcome = db.try_exec(compose("INSERT INTO t SELECT * FROM {}", source));
-        BOOST_TEST((outcome.ok() || outcome.sqlstate == "55000"), outcome.message);
-        BOOST_TEST(count_rows(reader, "t") == (outcome.ok() ? 30'000 : 0));
+    for (const char* source : {"s", "(SELECT * FROM s LIMIT 30000) s", "s ORDER BY v"}) {
+        BOOST_TEST(db.try_exec(compose("INSERT INTO t SELECT * FROM {}", source)).message == "");
+        BOOST_TEST(count_rows(reader, "t") == 30'000);
         db.exec("TRUNCATE t");
     }
     BOOST_TEST(contains(cluster->log(), "could not fork"));

@@ -14,7 +14,7 @@ public:
     void check(TupleTableSlot* row, ExprContext* context);
 
 private:
-    void raise_as_the_leaf_would(TupleTableSlot* row);
+    void ask_leaf(ResultRelInfo* leaf, TupleTableSlot* row);
 
     Relation target_;
     EState* estate_;

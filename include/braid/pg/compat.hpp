@@ -191,6 +191,43 @@ inline void give_new_file(Relation relation) {
 #endif
 }
 
+// An unlogged index is put back to this after a crash.
+inline void create_empty_init_fork(Relation index) {
+    smgrcreate(RelationGetSmgr(index), INIT_FORKNUM, false);
+#if PG_VERSION_NUM >= 160000
+    log_smgrcreate(&index->rd_locator, INIT_FORKNUM);
+#else
+    log_smgrcreate(&index->rd_node, INIT_FORKNUM);
+#endif
+    index->rd_indam->ambuildempty(index);
+}
+
+inline bool can_build_in_parallel(Relation index) {
+#if PG_VERSION_NUM >= 170000
+    return index->rd_indam->amcanbuildparallel;
+#else
+    return index->rd_rel->relam == BTREE_AM_OID;
+#endif
+}
+
+inline IndexScanDesc begin_index_scan(Relation table, Relation index, Snapshot snapshot, int keys) {
+#if PG_VERSION_NUM >= 180000
+    return index_beginscan(table, index, snapshot, nullptr, keys, 0);
+#else
+    return index_beginscan(table, index, snapshot, keys, 0);
+#endif
+}
+
+// Holds no buffer and knows of no spare page.
+inline BulkInsertStateData bulk_insert_state(BufferAccessStrategy ring) {
+    BulkInsertStateData state{};
+    state.strategy = ring;
+#if PG_VERSION_NUM >= 160000
+    state.next_free = state.last_free = InvalidBlockNumber;
+#endif
+    return state;
+}
+
 // The transaction's own record, as opposed to this process's cached view of it.
 inline bool transaction_skips_wal_for(Relation relation) {
 #if PG_VERSION_NUM >= 160000
@@ -201,19 +238,19 @@ inline bool transaction_skips_wal_for(Relation relation) {
 }
 
 // Appends zeroed pages to a table, and returns the first. `count` is how many are wanted, and then how many there are.
-inline BlockNumber add_empty_pages(Relation table, uint32* count) {
+inline BlockNumber add_empty_pages(Relation table, BufferAccessStrategy ring, uint32* count) {
 #if PG_VERSION_NUM >= 160000
     std::array<Buffer, 128> buffers{};
     BufferManagerRelation relation{};
     relation.rel = table;
-    const BlockNumber first = ExtendBufferedRelBy(relation, MAIN_FORKNUM, nullptr, 0,
+    const BlockNumber first = ExtendBufferedRelBy(relation, MAIN_FORKNUM, ring, 0,
                                                   std::min<uint32>(*count, buffers.size()), buffers.data(), count);
     std::for_each_n(buffers.begin(), *count, ReleaseBuffer);
 #else
     LockRelationForExtension(table, ExclusiveLock);
     const BlockNumber first = RelationGetNumberOfBlocks(table);
     for (uint32 added = 0; added < *count; ++added) {
-        ReleaseBuffer(ReadBuffer(table, P_NEW));
+        ReleaseBuffer(ReadBufferExtended(table, MAIN_FORKNUM, P_NEW, RBM_NORMAL, ring));
     }
     UnlockRelationForExtension(table, ExclusiveLock);
 #endif

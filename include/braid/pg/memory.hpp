@@ -57,8 +57,11 @@ inline void poison_new_shared_memory([[maybe_unused]] void* memory, [[maybe_unus
 }
 
 // Creates a shared memory segment under the current resource owner, or returns null and sets `failure` to the
-// server's message. It also fails unless `headroom` more bytes are free. Not for use in parallel mode.
+// server's message. It also fails unless `headroom` more bytes are free.
 dsm_segment* try_create_segment(size_t size, size_t headroom, const char** failure);
+
+// How much shared memory one statement may take now, without crowding other sessions out of a small /dev/shm.
+size_t shared_memory_allowance();
 
 // Whether `bytes` more shared memory would still leave much of it free. For use in parallel mode, where running out
 // is an error that cannot be taken back.

@@ -8,11 +8,14 @@ namespace braid::pg {
 // pinned, since such rows mostly lie side by side.
 class RowReader {
 public:
+    // `ring` is the one that the rows were written through, if any.
+    explicit RowReader(BufferAccessStrategy ring) : ring_(ring) {}
+
     // The tuple is valid until the next call.
     HeapTuple read(Relation table, BlockNumber block, OffsetNumber offset) {
         if (RelationGetRelid(table) != tuple_.t_tableOid || block != block_) {
             release();
-            buffer_ = ReadBuffer(table, block);
+            buffer_ = ReadBufferExtended(table, MAIN_FORKNUM, block, RBM_NORMAL, ring_);
             block_ = block;
             tuple_.t_tableOid = RelationGetRelid(table);
         }
@@ -37,6 +40,7 @@ public:
     }
 
 private:
+    BufferAccessStrategy ring_;
     Buffer buffer_ = InvalidBuffer;
     BlockNumber block_ = InvalidBlockNumber;
     HeapTupleData tuple_{};

@@ -6,7 +6,8 @@ namespace braid::pg {
 
 // table_multi_insert(), allowed in a parallel worker too. The caller has opened every relation that the call will
 // touch, TOAST tables of the target and of out-of-line values included. docs/safety.md has the argument.
-void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId command, int options);
+void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId command, int options,
+                  BufferAccessStrategy ring);
 // The same for the first half of an insert with ON CONFLICT.
 void insert_speculatively(Relation table, TupleTableSlot* slot, CommandId command, uint32 token);
 

@@ -33,8 +33,8 @@ private:
     void insert_into_heap(OpenLeaf* leaf);
     void insert_one_by_one(OpenLeaf* leaf);
     List* open_toast_sources(OpenLeaf* leaf);
+    void index_stored_rows(OpenLeaf* leaf);
     void insert_into_indexes(OpenLeaf* leaf);
-    void leave_for_sorted_indexes(OpenLeaf* leaf);
 
     SharedLoad* load_;
     OpenLeaves* leaves_;

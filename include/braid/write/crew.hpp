@@ -19,16 +19,16 @@ public:
 
     // Returns how many the server granted. With a source, there is only one wave.
     int launch(int workers, const PartialSource* source);
-    // Raises an error if a launched worker never starts.
-    void wait_until_attached();
+    // Waits until each launched worker has started or failed to, and returns how many have started.
+    int wait_for_workers();
+    // Starts a worker that does nothing, and waits until it has gone.
+    bool trial_worker_starts();
     // Waits for every worker to end, and takes over their WAL positions and resource usage.
     void finish(Report* report);
 
     static void register_worker_node();
 
 private:
-    ParallelExecutorInfo* start_wave(int workers, const PartialSource* source);
-
     dsm_segment* segment_;
     EState* statement_;
     ErrorContextCallback* error_context_;

@@ -17,6 +17,7 @@ enum class SourceKind : uint8_t {
 // changes to partitions.
 struct InsertPlan {
     SourceKind source = SourceKind::Stock;
+    bool is_copy = false;
     bool known_large = false;
     bool caller_allows_workers = true;
     CodeUses code;      // of the source and the defaults

@@ -9,7 +9,7 @@ namespace braid::write::late_indexes {
 // For the leader, once it has locked the leaf.
 void choose(Relation table, SharedLeaf* leaf);
 
-// Outside parallel mode. `first_command` is what was current when the load began.
-void build(std::span<const SharedLeaf> leaves, CommandId first_command);
+// Outside parallel mode.
+void build(SharedLoad* load);
 
 }  // namespace braid::write::late_indexes

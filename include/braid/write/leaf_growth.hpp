@@ -11,8 +11,8 @@ namespace braid::write {
 class LeafGrowth {
 public:
     LeafGrowth() = default;
-    LeafGrowth(Relation table, SharedLeaf* shared)
-        : table_(table), shared_(shared), pages_at_opening_(RelationGetNumberOfBlocks(table)) {}
+    LeafGrowth(Relation table, SharedLeaf* shared, BufferAccessStrategy ring)
+        : table_(table), shared_(shared), ring_(ring), pages_at_opening_(RelationGetNumberOfBlocks(table)) {}
 
     void before_insert(size_t bytes);
     void after_insert(std::span<TupleTableSlot*> rows);
@@ -27,6 +27,7 @@ private:
 
     Relation table_ = nullptr;
     SharedLeaf* shared_ = nullptr;
+    BufferAccessStrategy ring_ = nullptr;
     BlockNumber pages_at_opening_ = 0;
 };
 

@@ -11,14 +11,18 @@ struct LoadRequest {
     Oid target;
     Index target_index;
     bool partial_source;
+    bool source_has_gather;
+    bool is_copy;
     bool known_large;     // all workers start at once, rather than as the leader falls behind
     size_t source_bytes;  // of shared memory, that the source plan is expected to take
-    bool source_buffers;  // the source takes its own share of braid.write_mem
     int insert_options;
     LeaderWork work;
     bool skips_conflicts;
     const List* arbiters;
 };
+
+// A load's shared memory comes to three of these. It is an eighth of braid.write_mem, or less if little is free.
+size_t shared_memory_unit();
 
 // The leader's side of a load: reserve(), begin(), one or more rounds, finish(), strays, release(). In a round the
 // transaction is in parallel mode, and workers write the rows that go through producer().
@@ -54,17 +58,16 @@ public:
     [[nodiscard]] uint64 rows_in_conflict() const { return rows_in_conflict_; }
 
 private:
-    void count_workers_inserts();
     void account_for_round();
 
     dsm_segment* segment_;
     SharedLoad* shared_;
     ErrorContextCallback* error_context_;
     pg::SharedSession session_;
+    bool source_has_gather_;
     bool launch_at_once_;
     policy::Ramp ramp_{0};
     uint64 busy_before_round_ = 0;
-    CommandId first_command_ = 0;
     bool is_copy_ = false;
     bool in_round_ = false;
     bool leader_produces_ = false;

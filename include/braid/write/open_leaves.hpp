@@ -25,17 +25,20 @@ struct OpenLeaf {
     [[nodiscard]] Relation table() const { return info.ri_RelationDesc; }
 };
 
-// The leaves that one process has open. Their number is capped, because each takes entries in the server's lock table.
+// The leaves that one process has open. Their number is capped, because each takes memory.
 class OpenLeaves {
 public:
-    OpenLeaves(SharedLoad* load, LeafLocks* locks, ResultRelInfo* target, EState* estate);
+    OpenLeaves(SharedLoad* load, WriterId writer, LeafLocks* locks, ResultRelInfo* target, EState* estate);
 
     // The leaf that get() would close to make room, if any.
     [[nodiscard]] OpenLeaf* displaced_by(LaneId lane) const;
     // Null when the leaf has changed since the survey and is no longer fit for writers.
     OpenLeaf* get(LaneId lane);
     [[nodiscard]] std::span<OpenLeaf*> all() const { return ring_.first(std::min(opened_, ring_.size())); }
+    [[nodiscard]] BufferAccessStrategy buffer_ring() const { return buffer_ring_; }
     void prepare_toast(OpenLeaf* leaf);
+    // After an insert that may have toasted, which locks the TOAST table once more for each value.
+    static void drop_toast_locks(const OpenLeaf* leaf);
     void close_all();
 
 private:
@@ -43,6 +46,7 @@ private:
     void close(OpenLeaf* leaf);
 
     SharedLoad* load_;
+    BufferAccessStrategy buffer_ring_;
     LeafLocks* locks_;
     ResultRelInfo* target_;
     EState* estate_;

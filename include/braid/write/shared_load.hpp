@@ -1,7 +1,10 @@
 #pragma once
 
 #include "braid/buffer/destination_buffers.hpp"
+#include "braid/pg/insert_count.hpp"
+#include "braid/pg/unsafe/buffer_ring.hpp"
 #include "braid/policy/backlog.hpp"
+#include "braid/write/line_log.hpp"
 #include "braid/write/target_survey.hpp"
 #include "braid/write/wal_gate.hpp"
 
@@ -28,7 +31,9 @@ struct LoadSpec {
     size_t sort_bytes;     // for each writer
     uint32 batch_weight;
     uint32 largest_buffered_row;
-    size_t round_bytes;  // for each of the leader's lists of a round's rows
+    size_t round_bytes;     // for each of the leader's lists of a round's rows
+    size_t line_log_bytes;  // 0 unless an index could refuse a line of COPY
+    int ring_buffers;       // for each writer; 0 to use the whole buffer cache
     int progress_slot;
     int insert_options;
     LeaderWork work;
@@ -54,9 +59,8 @@ struct SharedLeaf {
     LeafFacts facts;
     pg_atomic_uint32 locks_wanted;
     pg_atomic_uint32 locks_held;
-    // Workers' table statistics, which the leader must count so that they follow its transaction.
-    pg_atomic_uint64 heap_inserts;
-    pg_atomic_uint64 toast_inserts;
+    pg::InsertCount heap_inserts;
+    pg::InsertCount toast_inserts;
     pg_atomic_uint32 pages_in_use;  // up to the last one that got a row from this load
     pg_atomic_uint32 pages_promised;
     pg_atomic_flag is_growing_ahead;
@@ -127,6 +131,13 @@ public:
     }
     std::optional<LaneId> lane_of(Oid leaf);
     LaneId* lock_requests() { return at<LaneId>(layout_.lock_requests); }
+    // Null if the load has none.
+    LineLog* line_log() { return spec.line_log_bytes > 0 ? at<LineLog>(layout_.line_log) : nullptr; }
+    // The same. A later round's writer takes over the ring, and the buffers in it.
+    BufferAccessStrategy buffer_ring(WriterId writer) {
+        const size_t offset = layout_.buffer_rings + writer * pg::BufferRing::size_for(spec.ring_buffers);
+        return spec.ring_buffers > 0 ? at<BufferAccessStrategyData>(offset) : nullptr;
+    }
     SharedTuplestore* strays() { return at<SharedTuplestore>(layout_.strays); }
     // Without the lock, only for reading after the workers have gone.
     policy::Dispatcher& dispatcher() { return *at<policy::Dispatcher>(layout_.dispatcher); }
@@ -147,6 +158,8 @@ private:
         size_t lock_requests;
         size_t backlog;
         size_t outcomes;
+        size_t line_log;
+        size_t buffer_rings;
         size_t strays;
         size_t queue;
         size_t end;

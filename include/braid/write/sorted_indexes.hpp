@@ -25,6 +25,8 @@ private:
     // Returns false when the leaf had no rows waiting.
     bool run_job(OpenLeaf* leaf);
     void index_rows(OpenLeaf* leaf, std::span<const policy::StoredRow> rows, std::optional<uint32> job);
+    void insert_entries(OpenLeaf* leaf, int position, IndexTuple first, Tuplesortstate* rest,
+                        std::span<const policy::StoredRow> rows);
     size_t sort_some(OpenLeaf* leaf, int position, std::span<const policy::StoredRow> rows, Tuplesortstate* sort);
     void wait_for_earlier_jobs(pg_atomic_uint32* jobs_done, uint32 job);
 

@@ -14,6 +14,9 @@ struct SourceTraits {
     static SourceTraits of(Query* query);
 };
 
+// Whether running one of the query's sub-queries could raise an error.
+bool sub_query_could_fail(Query* query);
+
 // Whether a parallel plan could give other rows than the stock plan, or fail where that does not.
 bool parallel_plan_could_differ(Query* query);
 

@@ -28,6 +28,7 @@ struct LeafFacts {
     // whose bounds a concurrent ATTACH can narrow.
     bool check_bounds;
     bool has_parent_below_target;
+    bool has_indexes;
     bool has_brin_index;
     bool has_triggers;
     bool has_before_trigger;  // which may change the row's key
