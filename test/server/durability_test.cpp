@@ -2,6 +2,7 @@
 #include "checks.hpp"
 #include "explained_insert.hpp"
 #include "fixture.hpp"
+#include "held_loads.hpp"
 #include "pause.hpp"
 #include "tables.hpp"
 
@@ -73,6 +74,28 @@ BOOST_AUTO_TEST_CASE(crash_during_a_load_leaves_no_row) {
     BOOST_TEST(count_rows(server.db, "t") == 0);
     load_in_two_halves(server.db);
     check_holds(server.db, "t", "s");
+}
+
+BOOST_AUTO_TEST_CASE(crash_undoes_an_unforced_load_unless_it_has_committed) {
+    // Under the first, a reload skips WAL.
+    for (const char* level : {"minimal", "replica"}) {
+        Server server(with_wal_level(level));
+        create_source(server.db, HeldLoad::rows);
+        for (const LoadKind& kind : load_kinds()) {
+            BOOST_TEST_CONTEXT(kind.name << " under wal_level " << level) {
+                HeldLoad load(server, kind);
+                load.checkpoint();
+                server.crash_and_recover();
+                load.check_table_is_as_before();
+
+                load.check_load_now_succeeds();
+                const std::string committed = checksum(server.db, "t");
+                server.crash_and_recover();
+                BOOST_TEST(checksum(server.db, "t") == committed);
+                check_integrity(server.db, "t");
+            }
+        }
+    }
 }
 
 // If one process logged a block that another then changed unlogged, recovery would overwrite committed rows.

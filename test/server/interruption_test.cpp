@@ -1,6 +1,7 @@
 // However a load is stopped, and whatever it is waiting for, it ends and leaves nothing behind.
 #include "checks.hpp"
 #include "fixture.hpp"
+#include "held_loads.hpp"
 #include "pause.hpp"
 #include "tables.hpp"
 
@@ -73,7 +74,7 @@ struct Interruptible : Server {
         return db.wait();
     }
 
-    void check_nothing_is_left(const std::set<std::string>& segments_before) {
+    void check_nothing_leaked(const std::set<std::string>& segments_before) {
         Connection observer = connect();
         wait_until("every worker has gone", [&] {
             return count_rows(observer, "pg_stat_activity WHERE backend_type = 'parallel worker'") == 0;
@@ -81,6 +82,13 @@ struct Interruptible : Server {
         wait_until("every segment of the load has gone",
                    [&] { return std::ranges::includes(segments_before, segments()); });
         BOOST_TEST(count_rows(observer, "braid.write_progress") == 0);
+        wait_until("every temporary file has gone",
+                   [&] { return count_rows(observer, "pg_ls_dir('base/pgsql_tmp', true, false)") == 0; });
+    }
+
+    void check_nothing_is_left(const std::set<std::string>& segments_before) {
+        check_nothing_leaked(segments_before);
+        Connection observer = connect();
         BOOST_TEST(count_rows(observer, "t") == 0);
     }
 
@@ -97,6 +105,28 @@ struct Interruptible : Server {
                 check_nothing_is_left(segments_before);
                 if (leader_is_terminated) db = connect_forced();
                 load_a_little();
+            }
+        }
+    }
+
+    template <typename Interrupt>
+    void check_every_unforced_load(const std::string& sqlstate, Interrupt interrupt) {
+        db.exec("DROP TABLE s");
+        create_source(db, HeldLoad::rows);
+        for (const LoadKind& kind : load_kinds()) {
+            BOOST_TEST_CONTEXT(kind.name) {
+                const auto segments_before = segments();
+                HeldLoad load(*this, kind);
+                interrupt(load);
+                const Outcome outcome = db.wait();
+                BOOST_TEST(outcome.sqlstate == sqlstate, outcome.sqlstate << " " << outcome.message);
+                check_nothing_leaked(segments_before);
+                if (leader_is_terminated)
+                    db = connect();
+                else
+                    db.exec("ROLLBACK");
+                load.check_table_is_as_before();
+                load.check_load_now_succeeds();
             }
         }
     }
@@ -127,6 +157,19 @@ BOOST_AUTO_TEST_CASE(terminating_the_leader_ends_a_load_in_every_wait) {
     check_every_stall("57P01", [&](LoadWatcher& watcher) {
         watcher.observer.exec(compose("SELECT pg_terminate_backend({})", db.backend_pid()));
     });
+}
+
+BOOST_AUTO_TEST_CASE(cancel_ends_every_unforced_load) {
+    check_every_unforced_load("57014", [&](HeldLoad&) { db.cancel(); });
+}
+
+BOOST_AUTO_TEST_CASE(terminating_a_worker_ends_every_unforced_load) {
+    check_every_unforced_load("57P01", [](HeldLoad& load) { load.terminate_a_worker(); });
+}
+
+BOOST_AUTO_TEST_CASE(terminating_the_leader_ends_every_unforced_load) {
+    leader_is_terminated = true;
+    check_every_unforced_load("57P01", [](HeldLoad& load) { load.terminate_the_leader(); });
 }
 
 BOOST_AUTO_TEST_CASE(statement_timeout_ends_a_load_in_every_wait) {
