@@ -4,47 +4,17 @@
 // feature means adding an entry to one of those tables.
 #pragma once
 
+#include "generator_random.hpp"
+#include "generator_surroundings.hpp"
+
 #include <cstdint>
-#include <iterator>
-#include <random>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace generator {
 
-// The standard distributions and std::shuffle differ between libraries, and a seed must mean the same everywhere.
-// For the same reason, never draw twice in one expression: the order of evaluation is the compiler's choice.
-class Random {
-public:
-    explicit Random(std::uint64_t seed) : engine_(seed) {}
-
-    int between(int low, int high) { return low + static_cast<int>(engine_() % static_cast<unsigned>(high - low + 1)); }
-    bool percent(int chance) { return between(1, 100) <= chance; }
-
-    template <typename Choices>
-    auto pick(const Choices& choices) {
-        return std::data(choices)[between(0, static_cast<int>(std::size(choices)) - 1)];
-    }
-    template <typename Choice>
-    Choice pick(std::initializer_list<Choice> choices) {
-        return pick<std::initializer_list<Choice>>(choices);
-    }
-
-    template <typename Item>
-    void shuffle(std::vector<Item>& items) {
-        for (int last = static_cast<int>(items.size()) - 1; last > 0; --last)
-            std::swap(items.begin()[last], items.begin()[between(0, last)]);
-    }
-
-private:
-    std::mt19937_64 engine_;
-};
-
-using Statements = std::vector<std::string>;
-
-// Roles belong to the cluster, so the test drops this one when it is done.
-inline constexpr const char* loader_role = "generated_loader";
+// From this estimate on, all writers start at once.
+inline constexpr int known_large_rows = 50'000;
 // Breaks the foreign key, the policy and the view's condition.
 inline constexpr const char* forbidden_amount = "0.01";
 
@@ -58,6 +28,8 @@ struct Column {
 };
 
 struct Case {
+    Surroundings surroundings;
+
     // The table is called t. The load goes into `target`, which is t or one of its partitions.
     std::vector<Column> columns;
     std::vector<std::string> parents;
@@ -70,13 +42,14 @@ struct Case {
     bool in_transaction = false;
 
     // Each is empty if the load does without it.
-    std::string role;
     std::string view;
     std::string on_conflict;
     std::string returning;
 
     // The script, in the order it runs. Only `load` may fail, and only if there is a fault.
+    // Another session runs `setup`, unless it opens the load's transaction.
     Statements setup;
+    Statements session_setup;
     Statements settings;
     Statements before_load;
     std::string load;
@@ -85,8 +58,9 @@ struct Case {
     Statements observations;
 
     bool has_fault = false;
-    bool expects_workers = true;
 
+    // So many rows that costly values and indexes are left out.
+    bool is_large() const { return rows >= known_large_rows; }
     // The names of the supplied columns after id, each with a comma in front.
     std::string supplied_after_id() const;
     std::string script() const;
@@ -101,6 +75,7 @@ void add_leader_work(Random& random, Case& test);
 void add_fault(Random& random, Case& test);
 void add_load(Random& random, Case& test);
 
+// An even seed gives an unforced load.
 Case generate(std::uint64_t seed);
 
 }  // namespace generator

@@ -82,11 +82,12 @@ void add_data(Random& random, Case& test) {
 
     std::vector<std::string> keys;
     for (int i = 0; i < 4; ++i) keys.push_back(key_distribution(random, test));
+    const char* note_length = test.is_large() ? "id % 3" : random.pick(note_lengths);
     test.setup.push_back(
         compose("INSERT INTO source SELECT id, {}, {}, 'word ' || chr(97 + {}), "
                 "make_date(2026, 1 + {}, 1), id % 1000 / 4.0, to_hex(id), "
                 "repeat(md5(id::text), ({})::int), 1 FROM generate_series(1, {}::bigint) id",
-                keys[0], keys[1], keys[2], keys[3], random.pick(note_lengths), test.rows));
+                keys[0], keys[1], keys[2], keys[3], note_length, test.rows));
     if (test.target != "t") {
         test.setup.push_back(
             compose("DO $$BEGIN EXECUTE 'DELETE FROM source WHERE NOT ' || "
@@ -102,10 +103,15 @@ void add_data(Random& random, Case& test) {
         if (!test.in_transaction) test.setup.push_back("VACUUM t");
     }
     test.setup.push_back("ANALYZE source");
+    // Stale statistics make a load start all its writers at once, or leave a large one to be found out.
+    if (!test.surroundings.forced && (test.rows < 4096 || random.percent(test.is_large() ? 20 : 50))) {
+        test.setup.push_back(compose("UPDATE pg_class SET reltuples = {} WHERE oid = 'source'::regclass",
+                                     test.is_large() ? 2000 : 4 * known_large_rows));
+    }
 }
 
 void add_fault(Random& random, Case& test) {
-    test.has_fault = random.percent(40);
+    test.has_fault = random.percent(test.surroundings.forced ? 40 : 25);
     if (test.has_fault) random.pick(faults)(random, test);
 }
 

@@ -42,9 +42,7 @@ void add_transition_table(Random&, Case& test) {
 }
 
 void add_policy(Random&, Case& test) {
-    test.role = loader_role;
-    test.setup.push_back(compose("DROP ROLE IF EXISTS {}", loader_role));
-    test.setup.push_back(compose("CREATE ROLE {} IN ROLE pg_read_all_data, pg_write_all_data", loader_role));
+    if (test.surroundings.become.empty()) test.surroundings.become = "ROLE";
     test.setup.push_back(compose("ALTER TABLE {} ENABLE ROW LEVEL SECURITY", test.target));
     test.setup.push_back(
         compose("CREATE POLICY allowed ON {} USING (true) WITH CHECK (amount <> {})", test.target, forbidden_amount));

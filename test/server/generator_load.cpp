@@ -29,13 +29,38 @@ const Source sources[] = {
     {"SELECT * FROM (SELECT *, rank() OVER (PARTITION BY a ORDER BY id) FROM source) ranked WHERE rank % 7 <> 0"},
     {"WITH kept AS MATERIALIZED (TABLE source) TABLE kept"},
     {"SELECT source.* FROM (VALUES (0), (1), (3)) wanted (remainder) JOIN source ON id % 4 = remainder"},
-    {"TABLE scratch", "CREATE TEMP TABLE scratch (LIKE source INCLUDING STORAGE); INSERT INTO scratch TABLE source"},
     {"SELECT * FROM source_rows()",
      "CREATE FUNCTION source_rows() RETURNS SETOF source STABLE PARALLEL RESTRICTED LANGUAGE plpgsql AS "
      "$$BEGIN RETURN QUERY TABLE source ORDER BY id, code; END$$"},
 };
 
+// Each has a sub-query that would fail, and that no row needs.
+const char* const sources_with_idle_subqueries[] = {
+    "SELECT * FROM source WHERE id > 0 OR a = (SELECT a FROM source)",
+    "SELECT * FROM source WHERE id > 0 OR id IN (SELECT id / (id - id) FROM source)",
+    "SELECT * FROM source WHERE id > 0 OR EXISTS (SELECT FROM source WHERE id / (id - id) = 1)",
+    "SELECT * FROM source WHERE CASE WHEN id > 0 THEN true ELSE a = (SELECT a FROM source) END",
+    "SELECT * FROM source WHERE coalesce(id, (SELECT id FROM source)) <> 5",
+    ("TABLE source UNION ALL SELECT id, a, b, c, d, (SELECT 1 / count(*) FROM source WHERE id < 0), code, note, "
+     "divisor "
+     "FROM source WHERE md5(code) = code"),
+};
+
+std::string temporary_source(Case& test) {
+    const std::string create =
+        "CREATE TEMP TABLE scratch (LIKE source INCLUDING STORAGE); INSERT INTO scratch TABLE source";
+    test.session_setup.push_back(test.in_transaction ? create : compose("BEGIN READ WRITE; {}; COMMIT", create));
+    return "TABLE scratch";
+}
+
 std::string choose_source(Random& random, Case& test) {
+    if (random.percent(12)) return random.pick(sources_with_idle_subqueries);
+    if (random.percent(12)) {
+        // A process that sees another value keeps other rows.
+        return compose("SELECT * FROM source WHERE hashtext(id || coalesce({}, 'unset')) % 8 <> 0",
+                       test.surroundings.session_value(random));
+    }
+    if (random.percent(5)) return temporary_source(test);
     if (random.percent(12)) {
         return compose("SELECT id + 100000 AS id{}, 1 AS divisor FROM {} UNION ALL SELECT id{}, divisor FROM source",
                        test.supplied_after_id(), test.target, test.supplied_after_id());
@@ -71,8 +96,8 @@ const Place places[] = {run_plainly, run_plainly, run_prepared, run_in_plpgsql};
 
 void surround_with_transaction(Random& random, Case& test) {
     if (!test.in_transaction) {
-        if (random.percent(55)) return;
-        test.before_load.push_back("BEGIN");
+        if (random.percent(55) && test.surroundings.modes.empty()) return;
+        test.before_load.push_back(test.surroundings.begin());
         if (random.percent(40)) test.before_load.push_back("TRUNCATE " + test.target);
     }
     if (random.percent(40)) {
@@ -93,10 +118,6 @@ void add_load(Random& random, Case& test) {
                                        choose_source(random, test), "{}", test.on_conflict);
     random.pick(places)(random, test, insert);
     surround_with_transaction(random, test);
-    if (!test.role.empty()) {
-        test.before_load.push_back("SET ROLE " + test.role);
-        test.after_load.push_back("RESET ROLE");
-    }
 }
 
 }  // namespace generator

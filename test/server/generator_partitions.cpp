@@ -120,7 +120,7 @@ void add_table(Random& random, Case& test, const std::string& name, const std::s
 
 void add_tables(Random& random, Case& test) {
     if (random.percent(20)) {
-        test.setup.push_back("BEGIN");
+        test.setup.insert(test.setup.begin(), test.surroundings.begin());
         test.in_transaction = true;
     }
     test.has_null_keys = random.percent(40);

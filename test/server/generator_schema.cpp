@@ -39,9 +39,16 @@ void add_numbered_column(Random& random, Case& test) {
     test.columns.push_back({.name = "number", .definition = "bigint DEFAULT nextval('numbers')", .supplied = false});
 }
 
+void add_session_defaults(Random& random, Case& test) {
+    for (const char* name : {"stamp", "other_stamp"}) {
+        test.columns.push_back(
+            {.name = name, .definition = "text DEFAULT " + test.surroundings.session_value(random), .supplied = false});
+    }
+}
+
 const std::pair<int, Feature> optional_columns[] = {
     {40, add_constant_defaults}, {25, add_volatile_defaults}, {35, add_generated_columns},
-    {10, add_domain_column},     {20, add_numbered_column},
+    {10, add_domain_column},     {20, add_numbered_column},   {40, add_session_defaults},
 };
 
 void add_no_key(Random&, Case&) {}
@@ -59,6 +66,7 @@ void add_key_to_the_root(Random& random, Case& test) {
 }
 
 void add_exclusion_to_each_leaf(Random&, Case& test) {
+    if (test.is_large()) return;
     for (const std::string& leaf : test.leaves)
         test.setup.push_back(
             compose("ALTER TABLE {} ADD EXCLUDE USING gist ({} WITH &&)", leaf, index_kind("gist").key));
@@ -81,7 +89,7 @@ void add_indexes(Random& random, Case& test) {
         if (random.percent(20)) test.setup.push_back(compose("CREATE INDEX ON {} {}", root_or_one_leaf(), key));
     }
     for (const IndexKind& kind : index_kinds()) {
-        if (!random.percent(20)) continue;
+        if (test.is_large() || !random.percent(test.surroundings.forced ? 20 : 10)) continue;
         std::string index = kind.create_on(root_or_one_leaf());
         if (kind.method == "gin" && random.percent(50)) index += " WITH (fastupdate = off)";
         test.setup.push_back(index);
