@@ -1,245 +1,80 @@
-// Generated files and options, loaded in tiny chunks and compared with stock.
-#include "copy_checks.hpp"
-
-#include <random>
+// Loads generated files on stock and on pg_braid, and compares everything a client can see.
+//
+// BRAID_CASES says how many, and BRAID_SEED gives the seed of the first. Each later case takes the next seed.
+#include "checks.hpp"
+#include "generator_copy.hpp"
+#include "generator_sessions.hpp"
 
 namespace {
 
-using Choices = std::vector<std::string>;
+// Each run has a session of its own, so that pg_braid's may be a new one.
+CopyResult run_case(Surrounded& server, const generator::CopyCase& test, bool on_braid) {
+    server.db.exec("DROP TABLE IF EXISTS t;" + test.setup);
+    Connection& db = server.open_session(test.surroundings, on_braid);
+    db.exec(test.surroundings.begin() + ";" + test.copy.before);
+    run_all(db, test.surroundings.last_settings());
+    db.take_notices();
 
-// Each list has spellings that pg_braid reads itself, and close ones that it must leave to the server.
-const Choices dates{"2024-02-29",  "0001-01-01", "9999-12-31", "1582-10-10", "2013-1-5",      "20130105",
-                    " 2013-01-05", "Jan 5 2013", "03/04/2013", "infinity",   "0044-03-15 BC", "2013-01-05 10:00:00"};
-const Choices moments{"2013-03-10 02:30:00",
-                      "2013-01-01T10:00:00Z",
-                      "1999-12-31 23:59:59.999999",
-                      "2013-01-01 10:00:00.5+05:30",
-                      "1883-01-01T00:00:00-15",
-                      "2013-01-01 10:00:00.1234567+00",
-                      "2013-01-01 24:00:00+01",
-                      "2016-12-31 23:59:60Z",
-                      "2013-01-01 10:00:00-0330",
-                      "2013-01-01 10:00:00 EST",
-                      "0001-01-01 00:00:00.000001+15:59",
-                      "2013-01-01 10:00",
-                      "2013-01-01T10:00:00.25",
-                      "epoch"};
-const Choices doubles{"0.1",
-                      "-0",
-                      "1e308",
-                      "4.9e-324",
-                      "2.2250738585072014e-308",
-                      "+1.5",
-                      ".5",
-                      "5.",
-                      "1E-5",
-                      "NaN",
-                      "-inf",
-                      " 7 ",
-                      "9007199254740993",
-                      "0.1000000000000000055511151231257827"};
-const std::vector<Choices> bad_values{{"x", "1.5"},
-                                      {"x", "99999999999"},
-                                      {"2023-02-29", "0000-01-01", "2013-13-01"},
-                                      {"2013-01-01 25:00:00", "2013-01-01 10:60:00"},
-                                      {"2013-01-01 10:00:00+16", "2013-04-31T10:00:00Z"},
-                                      {"1e999", "1e", "1e-999", "-"}};
-
-// The last in SJIS has a backslash for its second byte.
-const std::vector<std::pair<std::string, Choices>> encodings{{"UTF8", {"é", "表", "😀"}},
-                                                             {"LATIN1", {"\xe9", "\xff"}},
-                                                             {"EUC_JP", {"\xc9\xbd"}},
-                                                             {"SJIS", {"\x82\xa0", "\x83\x7c", "\x95\x5c"}}};
-
-const Choices columns{"id", "k", "day", "stamp", "moment", "amount", "note"};
-constexpr std::size_t note_column = 6;
-
-class CopyGenerator {
-public:
-    CopyGenerator(unsigned seed, int server_version) : random_(seed), version_(server_version) {}
-
-    Copy generate(Connection& db) {
-        choose_table();
-        copy_.from = static_cast<From>(below(3));
-        copy_.message_bytes = std::size_t{1} << (2 + below(15));
-        if (one_in(6)) {
-            write_binary(db);
-        } else {
-            choose_options();
-            write_lines();
+    CopyResult result;
+    result.outcome = try_copy(db, test.copy);
+    result.notices = join(db.take_notices(), "");
+    // The server adds this line to the context of any error from a worker.
+    const std::string line = "parallel worker\n";
+    std::string& message = result.outcome.message;
+    if (contains(message, line)) message.erase(message.find(line), line.size());
+    if (result.outcome.ok()) {
+        lift_restrictions(db);
+        result.rows = checksum(db, "(SELECT tableoid::regclass::text AS leaf, * FROM t)");
+        if (on_braid) {
+            result.worker_rows = db.integer("SELECT worker_rows FROM braid.last_write()");
+            result.fallback_reasons = db.text("SELECT fallback_reasons FROM braid.last_write()");
+            check_integrity(db, "t");
         }
-        copy_.options = compose("({}) {}", join(options_), one_in(4) ? "WHERE id % 3 > 0 AND k IS NOT NULL" : "");
-        return copy_;
     }
+    db.exec("ROLLBACK");
+    return result;
+}
 
-private:
-    unsigned below(std::size_t limit) { return random_() % limit; }
-    bool one_in(unsigned count) { return below(count) == 0; }
-    std::string any(const Choices& choices) { return choices[below(choices.size())]; }
+// Returns whether any row was loaded.
+bool compare_with_stock(Surrounded& server, const generator::CopyCase& test, WorkerShare& share) {
+    const CopyResult stock = run_case(server, test, false);
+    const CopyResult braid = run_case(server, test, true);
+    BOOST_TEST(braid.outcome.tag == stock.outcome.tag);
+    BOOST_TEST(braid.outcome.sqlstate == stock.outcome.sqlstate);
+    BOOST_TEST(braid.outcome.message == stock.outcome.message);
+    BOOST_TEST(braid.notices == stock.notices);
+    BOOST_TEST(braid.rows == stock.rows);
+    if (!braid.outcome.ok() || braid.outcome.tag == "COPY 0") return false;
 
-    bool maybe_option(unsigned odds, const std::string& option, int first_version = 15) {
-        const bool chosen = one_in(odds) && version_ >= first_version;
-        if (chosen) options_.push_back(option);
-        return chosen;
-    }
+    if (test.surroundings.forced && test.surroundings.allows_writing_workers())
+        BOOST_TEST(braid.worker_rows > 0, "no worker wrote: " << braid.fallback_reasons);
+    share.count_load(test.surroundings, braid.worker_rows);
+    return true;
+}
 
-    void choose_table() {
-        const bool partitioned = one_in(2);
-        copy_.target = compose("t ({})", join(columns));
-        copy_.before = compose(
-            "CREATE TABLE t (id int NOT NULL, gone int, k int DEFAULT 2, day date, stamp timestamp{}, moment "
-            "timestamptz,"
-            " amount float8, note text DEFAULT 'none', extra {}) {}; ALTER TABLE t DROP gone;",
-            any({"", "", "(2)", "(6)"}),
-            any({"text", "text DEFAULT md5('x')", "serial", "int GENERATED ALWAYS AS (id * 2) STORED"}),
-            partitioned ? "PARTITION BY HASH (k)" : "");
-        for (int i = 0; partitioned && i < 3; ++i)
-            copy_.before += compose("CREATE TABLE t{} PARTITION OF t FOR VALUES WITH (MODULUS 3, REMAINDER {});", i, i);
-        if (!partitioned) maybe_option(3, "FREEZE");
-        copy_.before += compose("SET LOCAL datestyle = '{}';", any({"ISO, MDY", "ISO, DMY"}));
-        copy_.before += compose("SET LOCAL timezone = '{}';", any({"UTC", "America/New_York"}));
-        copy_.before += compose("SET LOCAL braid.max_writers = {};", 2 + below(3));
-    }
-
-    void choose_options() {
-        is_csv_ = !one_in(3);
-        options_.push_back(is_csv_ ? "FORMAT csv" : "FORMAT text");
-        delimiter_ = maybe_option(3, "DELIMITER '|'") ? "|" : is_csv_ ? "," : "\t";
-        null_ = maybe_option(3, "NULL 'nil'") ? "nil" : is_csv_ ? "" : "\\N";
-        if (is_csv_) {
-            quote_ = maybe_option(4, "QUOTE '$'") ? "$" : "\"";
-            escape_ = maybe_option(3, "ESCAPE '\\'") ? "\\" : quote_;
-            maybe_option(4, "FORCE_NULL (note)");
-            maybe_option(4, "FORCE_NOT_NULL (note)");
-        }
-        has_header_ = maybe_option(2, any({"HEADER", "HEADER match"}));
-        has_default_ = maybe_option(4, "DEFAULT 'usual'", 16);
-        skips_errors_ = maybe_option(3, "ON_ERROR ignore", 17);
-        if (skips_errors_) {
-            if (!maybe_option(4, "LOG_VERBOSITY verbose", 17)) maybe_option(4, "LOG_VERBOSITY silent", 18);
-            maybe_option(3, compose("REJECT_LIMIT {}", 1 + below(20)), 18);
-        }
-        const auto& [encoding, letters] = encodings[one_in(2) ? 0 : below(encodings.size())];
-        letters_ = letters;
-        if (!maybe_option(2, compose("ENCODING '{}'", encoding)))
-            copy_.before += "SET LOCAL client_encoding = " + encoding;
-        line_end_ = any({"\n", "\n", "\r\n", "\r"});
-    }
-
-    std::string note() {
-        const Choices awkward = is_csv_
-                                    ? Choices{"\n",
-                                              "\r\n",
-                                              "\r",
-                                              "\n\\" + std::string(escape_ == "\\" ? "\\" : "") + ".\n",
-                                              "\n1,2\n",
-                                              escape_ + quote_,
-                                              escape_ + escape_,
-                                              delimiter_}
-                                    : Choices{"\\\n", "\\\r", "\\n", "\\\\", "\\\\.", "\\x41", "\"", "\\" + delimiter_};
-        const bool is_quoted = is_csv_ && !one_in(3);
-        std::string text;
-        for (unsigned pieces = one_in(60) ? 400 : below(6); pieces > 0; --pieces)
-            text += one_in(2) && (is_quoted || !is_csv_) ? any(awkward) : one_in(2) ? any(letters_) : "ab.";
-        return is_quoted ? any({"", "", "mid"}) + quote_ + text + quote_ : text;
-    }
-
-    Choices fields(unsigned id) {
-        Choices row{
-            std::to_string(id), std::to_string(below(9)), any(dates), any(moments), any(moments), any(doubles), note()};
-        if (one_in(5)) row[1 + below(note_column)] = has_default_ && one_in(2) ? "usual" : null_;
-        if (skips_errors_ && one_in(30)) spoil_value(row);
-        return row;
-    }
-
-    void spoil_value(Choices& row) {
-        const unsigned column = below(bad_values.size());
-        row[column] = any(bad_values[column]);
-    }
-
-    // A fault, or something that is one on some servers or in some formats.
-    std::string odd_line(unsigned id) {
-        Choices row = fields(id);
-        switch (below(8)) {
-            case 0:
-                return "\\." + any({line_end_, line_end_, "\n", "x" + line_end_});
-            case 1:
-                return join(row, delimiter_) + any({"\n", "\r", "\r\n"});
-            case 2:
-                return join(row, delimiter_) + any({delimiter_, quote_, "\\.", std::string(1, '\0') + "nul"}) +
-                       line_end_;
-            case 3:
-                return line_end_;
-            case 4:
-                row[0] = null_;
-                break;
-            default:
-                spoil_value(row);
-        }
-        return join(row, delimiter_) + line_end_;
-    }
-
-    // With ON_ERROR, stock blames a fault on the column of the row skipped before, so the two are kept apart.
-    void write_lines() {
-        const bool has_odd_lines = !skips_errors_ && one_in(2);
-        if (has_header_) copy_.data = join(columns, delimiter_) + line_end_;
-        for (unsigned id = 1, rows = 100 + below(200); id <= rows; ++id)
-            copy_.data += has_odd_lines && one_in(80) ? odd_line(id) : join(fields(id), delimiter_) + line_end_;
-        if (one_in(3)) copy_.data.resize(copy_.data.size() - line_end_.size());
-    }
-
-    void write_binary(Connection& db) {
-        const support::ScratchDirectory directory;
-        const std::string file = directory.path() / "binary";
-        db.exec(compose(
-            "COPY (SELECT id, nullif(id % 9, 0), date '2013-01-01' + id, timestamp 'epoch', to_timestamp(id), sqrt(id),"
-            " repeat(E'\\u00e9\\n\\\\.\\n', CASE WHEN id % 50 = 0 THEN 300 ELSE id % 4 END) FROM generate_series(1, "
-            "{}) id)"
-            " TO '{}' (FORMAT binary)",
-            100 + below(200), file));
-        options_.emplace_back("FORMAT binary");
-        copy_.data = support::read_file(file);
-        if (one_in(4)) copy_.before += "SET LOCAL client_encoding = LATIN1";
-        if (one_in(5)) copy_.data.resize(one_in(2) ? copy_.data.size() - 2 : below(copy_.data.size()));
-        if (one_in(8)) copy_.data += "more";
-        if (one_in(5) && !copy_.data.empty()) copy_.data[below(copy_.data.size())] = '\xff';
-    }
-
-    std::mt19937 random_;
-    int version_;
-    Copy copy_;
-    Choices options_;
-    Choices letters_;
-    bool is_csv_ = false;
-    bool has_header_ = false;
-    bool has_default_ = false;
-    bool skips_errors_ = false;
-    std::string delimiter_;
-    std::string null_;
-    std::string quote_ = "\"";
-    std::string escape_;
-    std::string line_end_;
-};
+std::string describe(std::uint64_t seed, const generator::CopyCase& test) {
+    const generator::Surroundings& around = test.surroundings;
+    return compose("BRAID_SEED={} BRAID_CASES=1\n{}\n{}{}; {}\n{}COPY {} FROM <{} bytes> {}", seed, test.setup,
+                   around.opening_script(), around.begin(), test.copy.before,
+                   generator::script_of(around.last_settings()), test.copy.target, test.copy.data.size(),
+                   test.copy.options);
+}
 
 }  // namespace
 
-BOOST_FIXTURE_TEST_SUITE(copy_differential, Server)
+BOOST_FIXTURE_TEST_SUITE(copy_differential, Surrounded)
 
 BOOST_AUTO_TEST_CASE(generated_files_load_as_on_stock) {
-    const unsigned first = from_environment("BRAID_SEED", 1);
-    const unsigned cases = from_environment("BRAID_CASES", 60);
-    unsigned loaded = 0;
-    for (unsigned seed = first; seed < first + cases; ++seed) {
-        const Copy copy = CopyGenerator(seed, db.major_version()).generate(db);
-        BOOST_TEST_CONTEXT("seed " << seed << ": " << copy.before << " COPY " << copy.options) {
-            const CopyResult result = check_same_as_stock(db, copy);
-            if (result.outcome.ok() && result.outcome.tag != "COPY 0") {
-                BOOST_TEST(result.worker_rows > 0, "no worker wrote: " << result.fallback_reasons);
-                ++loaded;
-            }
-        }
+    const std::uint64_t first = from_environment("BRAID_SEED", 1);
+    const std::uint64_t cases = from_environment("BRAID_CASES", 60);
+    std::uint64_t loaded = 0;
+    WorkerShare share;
+    for (std::uint64_t seed = first; seed < first + cases; ++seed) {
+        const generator::CopyCase test = generator::generate_copy(seed, db);
+        run_described(describe(seed, test), [&] { loaded += compare_with_stock(*this, test, share) ? 1 : 0; });
     }
     BOOST_TEST(loaded >= cases / 3, "only " << loaded << " files were good enough to load");
+    share.check("COPY statements");
 }
 
 BOOST_AUTO_TEST_SUITE_END()
