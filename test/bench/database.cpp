@@ -3,13 +3,15 @@
 namespace bench {
 
 std::unique_ptr<support::Cluster> start_server(const Options& options) {
-    auto cluster = std::make_unique<support::Cluster>(support::Settings{{"shared_buffers", "3GB"},
-                                                                        {"wal_buffers", "64MB"},
-                                                                        {"max_wal_size", "20GB"},
-                                                                        {"work_mem", "32MB"},
-                                                                        {"jit", "off"},
-                                                                        {"autovacuum", "off"},
-                                                                        {"fsync", options.fsync ? "on" : "off"}});
+    support::Settings settings{{"autovacuum", "off"}, {"fsync", options.fsync ? "on" : "off"}};
+    if (!options.default_settings) {
+        settings.insert({{"shared_buffers", "3GB"},
+                         {"wal_buffers", "64MB"},
+                         {"max_wal_size", "20GB"},
+                         {"work_mem", "32MB"},
+                         {"jit", "off"}});
+    }
+    auto cluster = std::make_unique<support::Cluster>(settings);
     // Test clusters have data checksums, which are the server's default only from 18.
     if (cluster->connect().major_version() < 18) {
         cluster->stop();

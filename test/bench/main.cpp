@@ -67,8 +67,9 @@ bool run(const Options& options) {
         ok &= attempt(workload.name, [&] { reads.push_back(reader.measure(workload)); });
     }
 
-    std::cout << "PostgreSQL " << version << ", " << std::thread::hardware_concurrency() << " cores, fsync "
-              << (options.fsync ? "on" : "off") << ", medians of " << options.pairs << " pairs after a warm-up"
+    std::cout << "PostgreSQL " << version << ", " << std::thread::hardware_concurrency() << " cores, "
+              << (options.default_settings ? "default settings, " : "") << "fsync " << (options.fsync ? "on" : "off")
+              << ", medians of " << options.pairs << " pairs after a warm-up"
               << (options.pairs < 5 ? " (too few to publish)" : "") << ".\n";
     print_report(bulk, small, backfills, reads);
     if (!options.quick && !bulk.empty()) {

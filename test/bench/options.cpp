@@ -37,7 +37,8 @@ Options options_from_environment() {
     for (std::string name; std::getline(names, name, ',');) options.cases.insert(name);
     options.rows = positive_number("ROWS", "1000000");
     options.pairs = positive_number("PAIRS", "5");
-    options.fsync = switched_on("FSYNC");
+    options.default_settings = switched_on("DEFAULTS");
+    options.fsync = switched_on("FSYNC") || options.default_settings;
     options.quick = switched_on("QUICK");
     return options;
 }

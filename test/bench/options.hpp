@@ -12,12 +12,13 @@ struct Options {
     std::int64_t rows = 0;
     std::int64_t pairs = 0;
     bool fsync = false;
-    bool quick = false;  // Time only stock and pg_braid.
+    bool default_settings = false;  // A server as initdb leaves it, fsync included.
+    bool quick = false;             // Time only stock and pg_braid.
 
     bool selects(const std::string& name) const { return cases.empty() || cases.contains(name); }
 };
 
-// Reads CASE, ROWS, PAIRS, FSYNC and QUICK, which make passes on. Throws if one has a bad value.
+// Reads CASE, ROWS, PAIRS, FSYNC, DEFAULTS and QUICK, which make passes on. Throws if one has a bad value.
 Options options_from_environment();
 
 }  // namespace bench
