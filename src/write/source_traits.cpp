@@ -76,9 +76,10 @@ bool could_repeat_random_work(Query* query) {
     return has_node(&without_output, is_random);
 }
 
-bool is_plain_extreme_or_count(Oid function) {
+bool is_aggregate_that_cannot_fail(Oid function) {
+    constexpr std::array<Oid, 6> kOfIntegers{F_SUM_INT2, F_SUM_INT4, F_SUM_INT8, F_AVG_INT2, F_AVG_INT4, F_AVG_INT8};
     const std::string_view name = function < FirstNormalObjectId ? get_func_name(function) : "";
-    return name == "min" || name == "max" || name == "count";
+    return name == "min" || name == "max" || name == "count" || std::ranges::count(kOfIntegers, function) > 0;
 }
 
 bool has_at_most_one_row(const Query* query) {
@@ -109,7 +110,7 @@ bool could_raise_error(Node* node) {
             return check_functions_in_node(
                 node,
                 [](Oid function, void* /*context*/) {
-                    return !get_func_leakproof(function) && !is_plain_extreme_or_count(function);
+                    return !get_func_leakproof(function) && !is_aggregate_that_cannot_fail(function);
                 },
                 nullptr);
         case T_BoolExpr:

@@ -50,7 +50,8 @@ BOOST_AUTO_TEST_CASE(later_line_is_named_for_every_kind_of_key) {
              {"ALTER TABLE t ADD number serial, ADD UNIQUE (id)", "23505"},
          }) {
         db.exec("DROP TABLE IF EXISTS t;" + table + key);
-        check_names_later_line("BEGIN", sqlstate);
+        check_names_later_line(
+            "BEGIN; SELECT setval(seqrelid, 1) FROM pg_sequence WHERE seqrelid::regclass::text ^@ 't_'", sqlstate);
     }
 }
 

@@ -76,7 +76,8 @@ const std::vector<Shape> all_shapes{
     {exchange,
      "SELECT v, percentile_disc($n / 20.0) WITHIN GROUP (ORDER BY id + $n) FILTER (WHERE k <> $k), "
      "rank($id) WITHIN GROUP (ORDER BY id) FROM a GROUP BY v"},
-    {exchange, "SELECT count(DISTINCT id % (200 + $n)), sum(id + $n), max(note) FILTER (WHERE k = $k) FROM a"},
+    {exchange, "SELECT count(DISTINCT id % (200 + $n)), sum(id + $n), max(k + $k) FROM a"},
+    {exchange, "SELECT count(DISTINCT id), max(note) FILTER (WHERE k = $k) FROM a"},
     {exchange, "SELECT k % (1 + $k), count(DISTINCT note) + $n FROM a GROUP BY 1 HAVING count(DISTINCT note) > $n"},
     {exchange,
      "SELECT v, k, array_agg(id ORDER BY id) FROM a GROUP BY v, k ORDER BY sum(id) % (2 + $n), v, k LIMIT $n OFFSET "

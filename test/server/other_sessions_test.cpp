@@ -45,7 +45,8 @@ struct SmallCache : Unforced {
 BOOST_AUTO_TEST_SUITE(other_sessions)
 
 BOOST_FIXTURE_TEST_CASE(copy_of_ten_times_the_cache_leaves_a_cached_table_there, SmallCache) {
-    db.exec("CREATE EXTENSION pg_buffercache; CREATE TABLE busy AS SELECT * FROM s WHERE id <= 50000; VACUUM busy");
+    db.exec("CREATE EXTENSION pg_buffercache; CREATE TABLE busy AS SELECT * FROM s WHERE id <= 50000");
+    db.exec("VACUUM busy");
     const auto cached = [&] {
         return count_rows(db, "pg_buffercache WHERE relfilenode = pg_relation_filenode('busy')");
     };
