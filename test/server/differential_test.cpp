@@ -69,7 +69,11 @@ Run run_case(Surrounded& server, const generator::Case& test, bool enable_write)
 
 void compare_with_stock(Surrounded& server, generator::Case test, WorkerShare& share) {
     Run stock = run_case(server, test, false);
-    if (test.surroundings.lift_limit_that_caused(stock.verdict)) stock = run_case(server, test, false);
+    if (test.surroundings.lift_limit_that_caused(stock.verdict)) {
+        // Stock can hit the limit again while it aborts, and then warns.
+        server.cluster->take_new_log();
+        stock = run_case(server, test, false);
+    }
     BOOST_TEST((stock.succeeded() || test.has_fault), "the generator made a bad case: " << stock.error_message);
 
     const Run braid = run_case(server, test, true);
@@ -80,6 +84,7 @@ void compare_with_stock(Surrounded& server, generator::Case test, WorkerShare& s
     BOOST_TEST(braid.observed_at_end == stock.observed_at_end);
     if (braid.rows() > 0) share.count_load(test.surroundings, braid.worker_rows);
     if (server.db.boolean("SELECT to_regclass('t') IS NOT NULL")) check_integrity(server.db, "t");
+    server.check_log();
 }
 
 }  // namespace

@@ -43,12 +43,17 @@ Server::Server(const Settings& settings, std::function<void()> before_exec)
     : cluster(std::make_shared<support::Cluster>(with_test_defaults(settings), std::move(before_exec))),
       db(create_database()) {}
 
-Server::~Server() {
+bool Server::check_log() {
     const std::string alarms = alarming_lines(cluster->take_new_log());
     BOOST_CHECK_MESSAGE(alarms.empty(), "the server logged:\n" << alarms);
+    return alarms.empty();
+}
+
+Server::~Server() {
+    const bool is_sound = check_log();
 
     // A crashed or hung server must not fail the tests that follow.
-    if (cluster == shared_cluster_slot() && (!alarms.empty() || std::uncaught_exceptions() > 0))
+    if (cluster == shared_cluster_slot() && (!is_sound || std::uncaught_exceptions() > 0))
         shared_cluster_slot().reset();
 }
 

@@ -30,6 +30,9 @@ public:
     // A session that hands even a small load to three workers.
     Connection connect_forced(const std::string& user = "postgres") const;
 
+    // Fails the test if the server has logged a crash, a failed assertion or a leak since the last look.
+    bool check_log();
+
     // Goes through crash recovery and reconnects `db`.
     void crash_and_recover();
 
