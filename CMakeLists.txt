@@ -26,6 +26,7 @@ add_library(pg_braid MODULE ${module_sources})
 set_target_properties(pg_braid PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden)
 target_include_directories(pg_braid PRIVATE include)
 target_include_directories(pg_braid SYSTEM PRIVATE ${pg_includedir-server} ${pg_includedir})
+target_compile_definitions(pg_braid PRIVATE NDEBUG)
 # The server's headers count on the last two.
 target_compile_options(pg_braid PRIVATE -fno-exceptions -fno-rtti -fno-strict-aliasing -fwrapv)
 install(TARGETS pg_braid DESTINATION ${pg_pkglibdir})
@@ -35,7 +36,7 @@ install(FILES pg_braid.control ${install_scripts} DESTINATION ${pg_sharedir}/ext
 add_library(test_runner OBJECT EXCLUDE_FROM_ALL test/runner.cpp)
 
 function(add_test_program name folder)
-    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
     add_executable(${name} EXCLUDE_FROM_ALL ${sources} ${ARGN})
     target_compile_options(${name} PRIVATE -O0)
     target_precompile_headers(${name} PRIVATE <boost/test/unit_test.hpp> <chrono> <functional> <random> <thread>)
@@ -43,7 +44,8 @@ function(add_test_program name folder)
 endfunction()
 
 # No server include path here, so a server header that leaks into policy/ fails the build.
-file(GLOB policy_sources CONFIGURE_DEPENDS src/policy/*.cpp src/buffer/destination_buffers.cpp)
+file(GLOB policy_sources CONFIGURE_DEPENDS src/policy/*.cpp src/buffer/destination_buffers.cpp
+    src/write/plan/write_plan.cpp)
 add_test_program(unit_tests test/unit ${policy_sources})
 target_include_directories(unit_tests PRIVATE include)
 target_link_libraries(unit_tests PRIVATE sanitizers)
@@ -66,6 +68,7 @@ target_include_directories(test_support SYSTEM PUBLIC ${pg_includedir})
 target_link_libraries(test_support PUBLIC ${LIBPQ} Threads::Threads)
 
 add_test_program(server_tests test/server)
+target_include_directories(server_tests PRIVATE test/server)
 target_link_libraries(server_tests PRIVATE test_support)
 
 file(GLOB bench_sources CONFIGURE_DEPENDS test/bench/*.cpp)

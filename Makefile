@@ -20,6 +20,8 @@ ISOLATION_OPTS = --encoding=UTF8 --no-locale --inputdir=$(root)test/isolation
 # As system headers, the server's own are exempt from -Wextra.
 PG_CPPFLAGS += -I$(root)include -isystem $(shell $(PG_CONFIG) --includedir-server)
 PG_CXXFLAGS += -std=c++20 -fno-exceptions -fno-rtti -fvisibility=hidden -Wall -Wextra
+# Code without the server's headers uses assert(), which follows the server's own setting.
+PG_CPPFLAGS += $(if $(findstring --enable-cassert,$(shell $(PG_CONFIG) --configure)),,-DNDEBUG)
 SHLIB_LINK += -lstdc++
 override with_llvm = no
 

@@ -18,7 +18,12 @@ die() {
 }
 
 as_root() {
-    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    else
+        say "About to run: sudo $*"
+        sudo "$@"
+    fi
 }
 
 # Installs those of the given Debian packages that are missing. Other systems get their names.
@@ -32,7 +37,7 @@ need_packages() {
         [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
     done
     [ ${#missing[@]} -gt 0 ] || return 0
-    say "Installing ${missing[*]}"
+    say "These Debian packages are needed, and will now be installed: ${missing[*]}"
     as_root apt-get update -qq >&2
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }

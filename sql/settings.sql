@@ -4,7 +4,7 @@
 \i :root/sql/setup.sql
 
 SELECT name, boot_val, unit, min_val, max_val, enumvals, context FROM pg_settings
-WHERE name ~ '^braid\.(enable_write|force|max_writers|on_fallback|write_)' ORDER BY name;
+WHERE name ~ '^braid\.(enable_write|fallback_scope|force|max_writers|on_fallback|write_)' ORDER BY name;
 
 -- The wording of these errors differs between servers.
 \set VERBOSITY sqlstate

@@ -1,13 +1,15 @@
 #include "braid/append/append_node.hpp"
 #include "braid/backfill/launcher.hpp"
-#include "braid/copy/copy_load.hpp"
 #include "braid/exchange/exchange_paths.hpp"
 #include "braid/pg/libraries.hpp"
-#include "braid/pg/planning.hpp"
+#include "braid/pg/unsafe/forced_costs.hpp"
 #include "braid/pg/unsafe/shared_session.hpp"
 #include "braid/settings.hpp"
-#include "braid/write/insert_node.hpp"
-#include "braid/write/progress.hpp"
+#include "braid/write/report/progress.hpp"
+#include "braid/write/report/write_stats.hpp"
+#include "braid/write/statement/copy_hook.hpp"
+#include "braid/write/statement/executor_hooks.hpp"
+#include "braid/write/statement/insert_planner.hpp"
 
 extern "C" {
 PG_MODULE_MAGIC;
@@ -23,9 +25,10 @@ PGDLLEXPORT void _PG_init() {
     braid::append::install_append_planner();
     braid::append::install_append_executor();
     braid::write::progress::install();
+    braid::write::install_write_stats();
     braid::write::install_insert_planner();
-    braid::write::install_insert_executor();
-    braid::copy::install_copy();
+    braid::write::install_executor_hooks();
+    braid::write::install_copy_hook();
     braid::backfill::install_launcher();
 }
 }

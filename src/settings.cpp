@@ -20,6 +20,7 @@ int max_writers = 0;
 int write_mem_kb = kDefaultWriteMemKb;
 int routing = static_cast<int>(policy::Routing::Adaptive);
 int fallback_action = static_cast<int>(OnFallback::Silent);
+int scope_of_fallbacks = static_cast<int>(FallbackScope::Loads);
 
 template <typename Enum>
 constexpr config_enum_entry option(const char* name, Enum value) {
@@ -28,8 +29,12 @@ constexpr config_enum_entry option(const char* name, Enum value) {
 
 constexpr std::array kRoutings{option("adaptive", policy::Routing::Adaptive), option("pinned", policy::Routing::Pinned),
                                option("round_robin", policy::Routing::RoundRobin), config_enum_entry{}};
-constexpr std::array kFallbackActions{option("silent", OnFallback::Silent), option("notice", OnFallback::Notice),
-                                      option("error", OnFallback::Error), config_enum_entry{}};
+constexpr std::array kFallbackActions{option("silent", OnFallback::Silent), option("log", OnFallback::Log),
+                                      option("notice", OnFallback::Notice), option("error", OnFallback::Error),
+                                      config_enum_entry{}};
+
+constexpr std::array kFallbackScopes{option("loads", FallbackScope::Loads), option("all", FallbackScope::All),
+                                     config_enum_entry{}};
 
 // A switch that shapes plans also applies to statements that are already prepared.
 template <bool& setting>
@@ -55,6 +60,8 @@ policy::Routing write_routing() { return static_cast<policy::Routing>(routing); 
 
 OnFallback on_fallback() { return static_cast<OnFallback>(fallback_action); }
 
+FallbackScope fallback_scope() { return static_cast<FallbackScope>(scope_of_fallbacks); }
+
 void define() {
     define_plan_switch<enable_write>("braid.enable_write", "Lets several processes write one bulk load.");
     define_plan_switch<enable_append>("braid.enable_append", "Lets BraidAppend share out an Append's sub-plans.");
@@ -71,6 +78,9 @@ void define() {
                              routing, kRoutings.data(), PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
     DefineCustomEnumVariable("braid.on_fallback", "What to report when a bulk load cannot be parallel.", nullptr,
                              &fallback_action, fallback_action, kFallbackActions.data(), PGC_USERSET, 0, nullptr,
+                             nullptr, nullptr);
+    DefineCustomEnumVariable("braid.fallback_scope", "Which serial bulk writes braid.on_fallback reports.", nullptr,
+                             &scope_of_fallbacks, scope_of_fallbacks, kFallbackScopes.data(), PGC_USERSET, 0, nullptr,
                              nullptr, nullptr);
     MarkGUCPrefixReserved("braid");
 }

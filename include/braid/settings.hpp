@@ -6,7 +6,8 @@
 
 namespace braid::settings {
 
-enum class OnFallback : int { Silent, Notice, Error };
+enum class OnFallback : int { Silent, Log, Notice, Error };
+enum class FallbackScope : int { Loads, All };
 
 extern bool enable_write;
 extern bool enable_append;
@@ -20,6 +21,7 @@ int writers();
 size_t write_mem_bytes();
 policy::Routing write_routing();
 OnFallback on_fallback();
+FallbackScope fallback_scope();
 
 void define();
 

@@ -1,7 +1,12 @@
+// BraidAppend stands above the server's Append, which starts and prunes the sub-plans but never runs. Each participant
+// picks its next sub-plan from a shared board, under the board's LWLock, and runs it to its end with no lock held.
+// Outside a parallel plan the board is private.
+
 #include "braid/append/append_node.hpp"
 
 #include "braid/append/subplan_shape.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/pg/unsafe/block_scan.hpp"
 
 namespace braid::append {
 namespace {
@@ -85,6 +90,7 @@ void AppendNode::reset_shared(void* memory) {
 }
 
 void AppendNode::start_scan() {
+    Assert(!has_begun && current == nullptr);
     has_begun = true;
     if (board == own_board) {
         reset_board();
@@ -113,6 +119,7 @@ bool AppendNode::choose_next() {
     const std::optional<size_t> chosen =
         pg_atomic_read_u32(&board->stopped) != 0 ? std::nullopt : chooser.next(subplans(), View(this));
     LWLockRelease(&board->lock);
+    Assert(!chosen || (runnable[*chosen] && children[*chosen] != nullptr));
     current = chosen ? children[*chosen] : nullptr;
     return chosen.has_value();
 }
@@ -142,7 +149,7 @@ void AppendNode::stop_everyone() {
     for (PlanState* child : children) {
         if (child != nullptr && IsA(child, SeqScanState)) {
             if (ParallelBlockTableScanDesc blocks = driving_block_scan(child)) {
-                pg_atomic_fetch_add_u64(&blocks->phs_nallocated, blocks->phs_nblocks);
+                pg::end_block_scan(blocks);
             }
         }
     }

@@ -5,7 +5,7 @@
 
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
-#include "braid/pg/planning.hpp"
+#include "braid/pg/unsafe/forced_costs.hpp"
 #include "braid/policy/subplan_board.hpp"
 #include "braid/settings.hpp"
 

@@ -84,6 +84,7 @@ Oid check_action(const Source& source, Oid target, const char* statement) {
 }
 
 void run_batch(const Stream& stream, int slot, std::optional<KeyRange>* range) {
+    Assert(!IsolationUsesXactSnapshot());
     // The row lock makes the batch this worker's, and ends with the transaction however that ends.
     static StoreQuery take(R"(
         SELECT after_key, up_to_key FROM braid.backfill_batches

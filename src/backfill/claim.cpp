@@ -28,6 +28,7 @@ std::optional<int> abandoned_slot(const Stream& stream) {
 }
 
 void save_claim(const Job& job, const Stream& stream, KeyValue up_to, int rows, TimestampTz now) {
+    Assert(rows > 0 && rows <= stream.batch_rows && !stream.progress.is_exhausted);
     static StoreQuery save_batch(R"(
         INSERT INTO braid.backfill_batches (job, stream, slot, pending, after_key, up_to_key, first_row, rows_claimed)
         VALUES ($1, $2, $3, true, $4, $5, $6, $7)
@@ -95,6 +96,7 @@ Turn advance_turn(const Job& job, std::span<Stream> streams) {
 // A worker leaves when all that remains is stopped, or being run by others. The last of those carries on alone, and
 // calls for company again.
 void claim_batch(const Job& job, Claim* claim) {
+    Assert(holds_job_lock(job.id) && job.may_run());
     const Turn turn = advance_turn(job, Stream::load_all(job.id));
     const std::span<Stream> streams = turn.streams;
     const auto has_pending = [](const Stream& stream) {

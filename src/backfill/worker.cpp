@@ -1,4 +1,6 @@
 // A worker connects as its job's owner, and alternates between two transactions: one claims a batch, one runs it.
+// The first holds the job's lock, and is short. The second holds only a row lock on its batch, and marks the batch done
+// in the commit that stores its rows.
 
 #include "braid/backfill/batch.hpp"
 #include "braid/backfill/claim.hpp"
@@ -128,6 +130,7 @@ private:
     }
 
     void run() {
+        Assert(claim_.action == Claim::Action::Run && claim_.stream != nullptr);
         pgstat_report_activity(STATE_RUNNING, psprintf("backfill from %s", claim_.stream->source_name));
         pg::apply_settings({{"search_path", claim_.stream->search_path}}, GUC_ACTION_LOCAL);
         run_batch(*claim_.stream, claim_.slot, &range_);

@@ -1,6 +1,7 @@
 #include "braid/buffer/destination_buffers.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 #include <new>
 
@@ -24,6 +25,7 @@ void Pending::flatten_into(void* memory) const {
         std::memcpy(out, segment->rows(), segment->used);
         out += segment->used;
     }
+    assert(out == static_cast<char*>(memory) + flat_size());
 }
 
 void Pending::clear() {
@@ -44,6 +46,7 @@ void DestinationBuffers::reset() {
 }
 
 bool DestinationBuffers::advance(Pending& pending, uint32_t size) {
+    assert(size % 8 == 0);
     Segment* spare = pending.current == nullptr ? nullptr : pending.current->next();
     if (spare != nullptr && spare->capacity >= size) {
         pending.current = spare;

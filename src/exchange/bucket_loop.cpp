@@ -1,3 +1,11 @@
+// Each participant goes through two phases. It first spreads its share of the inputs over the buckets, and waits at a
+// barrier for the others who did. Then it takes buckets, the largest first, and runs the plan above the exchanges once
+// for each.
+//
+// Nobody returns a row while attached to the barrier, so a full Gather queue cannot block those who wait. Before the
+// barrier each participant writes only its own part of the shared memory, and after it all only read. So there is no
+// lock.
+
 #include "braid/exchange/bucket_loop.hpp"
 
 #include "braid/pg/nodes.hpp"
@@ -87,6 +95,7 @@ void BucketLoop::find_exchanges(PlanState* node) {
         nodes_to_restart = lappend(nodes_to_restart, node);
     }
     if (ExchangeNode::Methods::is(node->plan)) {
+        Assert(input_count < inputs.size());
         inputs[input_count] = ExchangeNode::Methods::state_of(node);
         inputs[input_count++]->report = IsA(body(), HashJoinState) ? nullptr : &report;
         return;
@@ -160,6 +169,7 @@ void BucketLoop::close_store() {
 
 // One who comes after the others have passed the barrier must not touch the inputs, which have been read to their end.
 void BucketLoop::spread_inputs() {
+    Assert(!has_begun && store != nullptr && meeting != nullptr);
     participant = static_cast<int>(pg_atomic_fetch_add_u32(&meeting->seats_taken, 1));
     if (participant >= meeting->seats) {
         elog(ERROR, "%s was started twice by one process", scan.methods->CustomName);
@@ -177,6 +187,7 @@ void BucketLoop::spread_inputs() {
 }
 
 void BucketLoop::schedule() {
+    Assert(BarrierPhase(&meeting->spreading) > kSpreadingPhase);
     pg::in_context(run_memory, [&] {
         const std::span<policy::BucketSize> sizes = pg::make_array<policy::BucketSize>(meeting->buckets);
         for (uint32 bucket = 0; bucket < meeting->buckets; ++bucket) {
@@ -192,6 +203,7 @@ void BucketLoop::schedule() {
 }
 
 bool BucketLoop::start_next_job() {
+    Assert(has_begun && !is_in_job);
     const uint32 number = pg_atomic_fetch_add_u32(&meeting->jobs_taken, 1);
     if (number >= jobs.size()) {
         return false;

@@ -2,7 +2,7 @@
 #include "braid/exchange/exchange_paths.hpp"
 #include "braid/exchange/totals_node.hpp"
 #include "braid/pg/nodes.hpp"
-#include "braid/pg/planning.hpp"
+#include "braid/pg/unsafe/forced_costs.hpp"
 #include "braid/settings.hpp"
 
 namespace braid::exchange {

@@ -124,6 +124,7 @@ uint32 ExchangeNode::bucket_for(TupleTableSlot* input) {
 }
 
 size_t ExchangeNode::spread(int participant) {
+    Assert(store != nullptr && participant < table.participants);
     MemoryContext per_row = scan.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
     MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "braid spreader", ALLOCSET_SMALL_SIZES);
     auto* spreader = pg::in_context(memory, [&] { return pg::make<Spreader>(store, table, participant, &packer); });
@@ -137,6 +138,7 @@ size_t ExchangeNode::spread(int participant) {
 }
 
 void ExchangeNode::open(const policy::BucketJob& next_job) {
+    Assert(store != nullptr && next_job.bucket < table.buckets && next_job.part < next_job.parts);
     job = next_job;
     rescan();
 }

@@ -2,6 +2,7 @@
 
 #include "braid/exchange/bucket_loop.hpp"
 #include "braid/exchange/totals_node.hpp"
+#include "braid/pg/fallible.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/settings.hpp"
 
@@ -41,19 +42,18 @@ double commonest_share(PlannerInfo* root, Node* value, bool counts_null) {
     return share;
 }
 
-bool is_conditional(Node* node) {
-    return IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr) ||
-           (IsA(node, Aggref) && castNode(Aggref, node)->aggfilter != nullptr);
-}
-
-// A Gather runs the sub-queries that its workers need before it starts, even one that a condition would have kept from
-// running, and from failing.
-bool has_guarded_sub_query(const void* expressions) {
-    return pg::has_node(expressions, [](Node* node) {
-        return is_conditional(node) && pg::has_node(node, [](Node* inner) {
-                   return IsA(inner, Param) && castNode(Param, inner)->paramkind == PARAM_EXEC;
-               });
-    });
+bool is_result_of_fallible_sub_query(const PlannerInfo* root, const Node* node) {
+    if (!IsA(node, Param) || reinterpret_cast<const Param*>(node)->paramkind != PARAM_EXEC) {
+        return false;
+    }
+    for (const PlannerInfo* level = root; level != nullptr; level = level->parent_root) {
+        for (const SubPlan* initplan : pg::each<const SubPlan*>(level->init_plans)) {
+            if (list_member_int(initplan->setParam, reinterpret_cast<const Param*>(node)->paramid)) {
+                return pg::initplan_could_raise_error(root, initplan);
+            }
+        }
+    }
+    return false;
 }
 
 // The node returns its child's rows as they are. Its own lists only let the planner resolve what refers to it.
@@ -134,10 +134,11 @@ double total_bytes(const Path* partial) {
     return total_rows(partial) * (MAXALIGN(partial->pathtarget->width) + kRowOverheadBytes);
 }
 
-// Above a Gather the planner merges equal expressions, even volatile ones.
+// Above a Gather the planner merges equal expressions, even volatile ones. And a Gather runs the sub-queries that its
+// workers need before it starts, where stock runs one only when a row first needs it.
 bool is_fit_for_workers(PlannerInfo* root, const void* expressions) {
     return is_parallel_safe(root, pg::as_node(expressions)) && !contain_volatile_functions(pg::as_node(expressions)) &&
-           !has_guarded_sub_query(expressions);
+           !pg::has_node(expressions, [&](Node* node) { return is_result_of_fallible_sub_query(root, node); });
 }
 
 Path* make_exchange_path(Path* input, const Keys& keys, const Division& division) {

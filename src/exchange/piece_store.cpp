@@ -52,6 +52,7 @@ std::optional<uint64> PieceStore::allocate(size_t bytes) {
 }
 
 PiecePlace PieceStore::write(const buffer::Pending& rows, const PiecePlace& previous) {
+    Assert(rows.rows > 0 && std::cmp_less(participant_, totals_.size()));
     const auto bytes = static_cast<uint32>(sizeof(Piece) + rows.bytes);
     StoreTotals& totals = totals_[participant_];
     // Once it spills, it keeps to the file.
@@ -102,6 +103,8 @@ void PieceStore::read_file(int writer, uint64 offset, void* destination, size_t 
 }
 
 PieceStore::Piece* PieceStore::read(int writer, const PiecePlace& place, StringInfo scratch) {
+    Assert(place.bytes >= sizeof(Piece) &&
+           (!place.is_in_file || place.address + place.bytes <= totals_[writer].file_bytes));
     if (!place.is_in_file) {
         return reinterpret_cast<Piece*>(resolve(place.address));
     }

@@ -41,7 +41,10 @@ void load_library_of(Oid function) {
     if (library == nullptr || list_member(loaded, makeString(library))) {
         return;
     }
-    const auto load = [](const void* file) { load_file(static_cast<const char*>(file), false); };
+    // Not load_file(), which on 18 searches other folders than a call of the function would.
+    const auto load = [](const void* file) {
+        load_external_function(static_cast<const char*>(file), "_PG_init", false, nullptr);
+    };
     if (!IsInParallelMode()) {
         load(library);
     } else if (SharedSession::is_open()) {

@@ -1,16 +1,8 @@
 #include "braid/pg/subtransaction.hpp"
 
+#include "braid/pg/unsafe/command_progress.hpp"
+
 namespace braid::pg {
-namespace {
-
-// While activities are tracked, any rollback takes the session's command, such as a COPY, out of the progress views.
-void roll_back_keeping_progress() {
-    const bool tracked = std::exchange(pgstat_track_activities, false);
-    RollbackAndReleaseCurrentSubTransaction();
-    pgstat_track_activities = tracked;
-}
-
-}  // namespace
 
 ErrorData* try_in_subtransaction(void (*body)(void*), void* argument) {
     MemoryContext memory = CurrentMemoryContext;
@@ -32,7 +24,7 @@ ErrorData* try_in_subtransaction(void (*body)(void*), void* argument) {
         MemoryContextSwitchTo(memory);
         error = CopyErrorData();
         FlushErrorState();
-        roll_back_keeping_progress();
+        without_command_progress(RollbackAndReleaseCurrentSubTransaction);
     }
     PG_END_TRY();
     ReleaseCurrentSubTransaction();

@@ -1,6 +1,7 @@
 #include "braid/policy/backlog.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <memory>
 #include <new>
 #include <utility>
@@ -23,6 +24,7 @@ Backlog* Backlog::create(void* memory, LaneId lanes, size_t pool_bytes) {
 }
 
 void Backlog::append_chunk(Lane& lane) {
+    assert(free_chunks_ > 0);
     const int32_t id =
         first_freed_ != kNone ? std::exchange(first_freed_, chunks()[first_freed_].next) : first_untouched_++;
     --free_chunks_;
@@ -32,6 +34,7 @@ void Backlog::append_chunk(Lane& lane) {
 }
 
 bool Backlog::add(LaneId lane_id, std::span<const StoredRow> rows) {
+    assert(lane_id >= 0 && lane_id < lane_count_);
     Lane& lane = lanes()[lane_id];
     if (chunks_for(lane.rows + rows.size()) - chunks_for(lane.rows) > free_chunks_) {
         return false;
@@ -50,6 +53,7 @@ bool Backlog::add(LaneId lane_id, std::span<const StoredRow> rows) {
 }
 
 Backlog::Job Backlog::take(LaneId lane_id, std::span<StoredRow> out) {
+    assert(out.size() >= kChunkRows);
     Lane& lane = lanes()[lane_id];
     size_t taken = 0;
     while (lane.rows > 0 && taken + kChunkRows <= out.size()) {

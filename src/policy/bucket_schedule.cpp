@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 #include <tuple>
 
 namespace braid::policy {
@@ -29,6 +30,7 @@ uint32_t bucket_count(double bytes, int participants, size_t buffer_bytes) {
 }
 
 std::span<BucketJob> schedule_buckets(std::span<const BucketSize> sizes, int participants, std::span<BucketJob> jobs) {
+    assert(!sizes.empty() && participants > 0 && jobs.size() >= most_jobs(sizes.size(), participants));
     uint64_t total = 0;
     for (uint32_t bucket = 0; bucket < sizes.size(); ++bucket) {
         jobs[bucket] = {bucket, 0, 1, sizes[bucket].divisible + sizes[bucket].whole};

@@ -3,6 +3,7 @@
 #include "braid/policy/dispatcher.hpp"
 
 #include <bit>
+#include <cassert>
 #include <memory>
 #include <new>
 #include <utility>
@@ -28,6 +29,7 @@ Dispatcher* Dispatcher::create(void* memory, const DispatcherConfig& config) {
 }
 
 WriterId Dispatcher::join() {
+    assert(writers_ < kMaxWriters);
     const WriterId writer = writers_++;
     deal_lanes_again();
     wake_everyone();
@@ -43,6 +45,7 @@ bool Dispatcher::start_producing() {
 }
 
 void Dispatcher::stop_producing() {
+    assert(producers_ > 0);
     --producers_;
     some_producer_ended_ = true;
     wake_everyone();
@@ -66,6 +69,7 @@ bool Dispatcher::has_room(const Lane& lane, WriterId writer) const {
 }
 
 void Dispatcher::enter(WriterId writer, Lane& lane) {
+    assert(writer < writers_ && (lane.inside & only(writer)) == 0 && has_room(lane, writer));
     lane.inside |= only(writer);
     entered_as_[writer] = lane.entries++;
 }
@@ -81,6 +85,7 @@ bool Dispatcher::try_enter(WriterId writer, LaneId id) {
 }
 
 void Dispatcher::enqueue(const Batch& batch) {
+    assert(batch.id >= 0 && batch.id < config_.batch_ids && !source_ended());
     Lane& lane = lanes()[batch.lane];
     links()[batch.id] = {batch, Batch::kUnqueued};
     (lane.head == Batch::kUnqueued ? lane.head : links()[lane.tail].next) = batch.id;
@@ -140,7 +145,9 @@ std::optional<Batch> Dispatcher::claim(WriterId writer, bool idle) {
 
 Batch Dispatcher::dequeue(WriterId writer, LaneId id) {
     Lane& lane = lanes()[id];
+    assert(lane.head != Batch::kUnqueued);
     const Link link = links()[lane.head];
+    assert(link.batch.lane == id && link.batch.weight <= lane.queued_weight && lane.queued_weight <= queued_weight_);
     lane.head = link.next;
     if (lane.head == Batch::kUnqueued) {
         ready()[id / 64] &= ~(uint64_t{1} << (id % 64));
@@ -157,6 +164,7 @@ Batch Dispatcher::dequeue(WriterId writer, LaneId id) {
 
 void Dispatcher::finish(WriterId writer, const Batch& batch, uint64_t elapsed_ns) {
     Lane& lane = lanes()[batch.lane];
+    assert((lane.inside & only(writer)) != 0 && (lane.access != Access::OneWriter || lane.inside == only(writer)));
     const bool kept_others_out = lane.access != Access::Shared || has_straggler(lane);
     lane.inside &= ~only(writer);
     if (batch.rows > 0) {

@@ -1,5 +1,6 @@
 #include "braid/policy/key_set.hpp"
 
+#include <cassert>
 #include <cstring>
 #include <functional>
 #include <limits>
@@ -7,6 +8,7 @@
 namespace braid::policy {
 
 KeySet::Result KeySet::add(std::string_view key) {
+    assert((slots_.size() & (slots_.size() - 1)) == 0 && keys_ <= capacity());
     const size_t mask = slots_.size() - 1;
     size_t slot = std::hash<std::string_view>{}(key)&mask;
     for (; slots_[slot] != 0; slot = (slot + 1) & mask) {

@@ -2,6 +2,7 @@
 // equal bytes cost very different amounts.
 
 #include <bit>
+#include <cassert>
 
 #include "braid/policy/dispatcher.hpp"
 
@@ -26,6 +27,7 @@ WriterSet Dispatcher::possible_owners(const Lane& lane) const {
 }
 
 WriterId Dispatcher::least_loaded(WriterSet candidates) const {
+    assert(candidates != 0);
     WriterId best = std::countr_zero(candidates);
     for (; candidates != 0; candidates &= candidates - 1) {
         const WriterId writer = std::countr_zero(candidates);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <charconv>
 
 namespace braid::policy {
@@ -113,6 +114,7 @@ std::optional<Step> current_step(std::span<const Step> steps, std::span<const St
 
 std::optional<Reference> order_by_references(std::span<const int64_t> sizes, std::span<const Reference> references,
                                              std::span<Step> steps) {
+    assert(sizes.size() <= kMostStreams && steps.size() == sizes.size());
     const int count = static_cast<int>(sizes.size());
     constexpr int kNone = -1;
     std::array<bool, kMostStreams> is_placed{};

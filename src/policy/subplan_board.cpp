@@ -1,6 +1,7 @@
 #include "braid/policy/subplan_board.hpp"
 
 #include <algorithm>
+#include <cassert>
 
 namespace braid::policy {
 namespace {
@@ -49,6 +50,8 @@ std::optional<size_t> SubplanChooser::next(std::span<Subplan> subplans, const Su
         current_ = best_to_join(subplans, view, is_first_choice);
     }
     if (current_) {
+        assert(!subplans[*current_].exhausted &&
+               subplans[*current_].participants < subplans[*current_].most_participants);
         ++subplans[*current_].participants;
     }
     return current_;
@@ -66,6 +69,7 @@ std::optional<size_t> SubplanChooser::next_unstarted(std::span<const Subplan> su
 }
 
 double finishing_cost(std::span<const double> costs, std::span<double> loads) {
+    assert(!loads.empty());
     for (const double cost : costs) {
         *std::ranges::min_element(loads) += cost;
     }

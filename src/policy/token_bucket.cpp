@@ -1,6 +1,7 @@
 #include "braid/policy/token_bucket.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 
 namespace braid::policy {
@@ -32,6 +33,7 @@ int64_t TokenBucket::time_to_wait(int64_t now) const {
 }
 
 double TokenBucket::tokens_after(int64_t rows, int64_t now) const {
+    assert(rows >= 0 && rate >= kUnlimited);
     return rate == kUnlimited ? 0 : tokens_at(now) - static_cast<double>(rows);
 }
 

@@ -53,6 +53,14 @@ inline Oid access_method_of(Oid relation) {
     return method;
 }
 
+// The constraint that a partition's one was inherited from, through all levels.
+inline Oid root_constraint_of(Oid constraint) {
+    Oid parent = InvalidOid;
+    with_cached_row<Form_pg_constraint>(CONSTROID, constraint,
+                                        [&](HeapTuple /*row*/, auto form) { parent = form->conparentid; });
+    return OidIsValid(parent) ? root_constraint_of(parent) : constraint;
+}
+
 inline bool trigger_is_enabled(char setting) {
     const bool replica = SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
     return setting == TRIGGER_FIRES_ALWAYS || setting == (replica ? TRIGGER_FIRES_ON_REPLICA : TRIGGER_FIRES_ON_ORIGIN);

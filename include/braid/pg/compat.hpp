@@ -52,6 +52,14 @@ inline bool is_varlena_column(TupleDesc descriptor, int index) {
 #endif
 }
 
+inline bool has_virtual_generated_columns([[maybe_unused]] TupleDesc descriptor) {
+#if PG_VERSION_NUM >= 180000
+    return descriptor->constr != nullptr && descriptor->constr->has_generated_virtual;
+#else
+    return false;
+#endif
+}
+
 // From 18 on, a NOT NULL constraint can be NOT VALID.
 inline bool is_known_not_null(TupleDesc descriptor, int index) {
 #if PG_VERSION_NUM >= 180000

@@ -56,10 +56,6 @@ inline void poison_new_shared_memory([[maybe_unused]] void* memory, [[maybe_unus
 #endif
 }
 
-// Creates a shared memory segment under the current resource owner, or returns null and sets `failure` to the
-// server's message. It also fails unless `headroom` more bytes are free.
-dsm_segment* try_create_segment(size_t size, size_t headroom, const char** failure);
-
 // How much shared memory one statement may take now, without crowding other sessions out of a small /dev/shm.
 size_t shared_memory_allowance();
 

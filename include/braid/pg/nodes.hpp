@@ -42,6 +42,23 @@ inline List* list_of(std::initializer_list<const void*> members) {
     return list;
 }
 
+inline List* copy_strings(const List* strings) {
+    List* copy = NIL;
+    for (const char* string : each<const char*>(strings)) {
+        copy = lappend(copy, pstrdup(string));
+    }
+    return copy;
+}
+
+inline char* join_lines(const List* strings) {
+    StringInfoData text;
+    initStringInfo(&text);
+    for (const char* string : each<const char*>(strings)) {
+        appendStringInfo(&text, "%s%s", text.len > 0 ? "\n" : "", string);
+    }
+    return text.data;
+}
+
 // Calls `visit` on every node of an expression or query, sub-queries included, parents first. Where it returns
 // false, the node's children are skipped.
 template <typename Visit>

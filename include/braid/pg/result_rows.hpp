@@ -12,6 +12,11 @@
 
 namespace braid::pg {
 
+// Of C strings.
+inline Datum text_array(const List* strings) {
+    return PointerGetDatum(strlist_to_textarray(const_cast<List*>(strings)));
+}
+
 // The result of a set-returning function.
 class ResultRows {
 public:

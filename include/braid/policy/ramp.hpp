@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstdint>
 
 namespace braid::policy {
@@ -20,6 +21,7 @@ public:
 
     // An empty pool is asked again ever more rarely.
     void launched(int workers, uint64_t behind_ns) {
+        assert(workers >= 0 && workers_ + workers <= most_workers_);
         workers_ += workers;
         patience_ns_ = workers > 0 ? kPatienceNs : patience_ns_ * 4;
         next_wave_at_ns_ = behind_ns + patience_ns_;

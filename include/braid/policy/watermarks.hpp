@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstdint>
 
 namespace braid::policy {
@@ -19,12 +20,14 @@ public:
     }
 
     void add(uint64_t bytes) {
+        assert(used_ + bytes <= cap_);
         used_ += bytes;
         peak_ = std::max(peak_, used_);
     }
 
     // Returns true when this lifts the throttle.
     bool release(uint64_t bytes) {
+        assert(bytes <= used_);
         used_ -= bytes;
         const bool lifted = throttled_ && used_ <= low();
         throttled_ = throttled_ && !lifted;

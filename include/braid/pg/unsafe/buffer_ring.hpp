@@ -14,12 +14,6 @@ struct BufferRing {
     BufferAccessStrategyType type;
     int buffers;
 
-    // Together the rings take no more of the cache than stock's one may, and none is larger than that.
-    static int buffers_for_each_of(int writers) {
-        constexpr int kStockRing = 16 * 1024 * 1024 / BLCKSZ;
-        return std::clamp(NBuffers / 8 / writers, 2, kStockRing);
-    }
-
     static size_t size_for(int buffers) {
         constexpr size_t kRoomForCounters = 64;
         return MAXALIGN(sizeof(BufferRing) + kRoomForCounters + buffers * sizeof(Buffer));

@@ -1,0 +1,28 @@
+#pragma once
+
+// Ways into an index that bypass the routines which the server offers.
+
+#include "braid/pg/server.hpp"
+
+namespace braid::pg {
+
+// Makes ExecInsertIndexTuples() pass over one of an open table's indexes, as it does over one that a concurrent build
+// has not made ready. The caller must add the entries in another way.
+inline void skip_index_in_executor(ResultRelInfo* table, int position) {
+    table->ri_IndexRelationInfo[position]->ii_ReadyForInserts = false;
+}
+
+// For a B-tree, index_insert() and btinsert() only form the entry and then make this call. The check for serializable
+// conflicts is inside it.
+inline void insert_btree_entry(Relation table, Relation index, IndexTuple entry) {
+    Assert(index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indimmediate);
+    _bt_doinsert(index, entry, index->rd_index->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false, table);
+}
+
+enum class IndexedRows : bool { None, All };
+
+// Fills an index that has a new, empty file. This follows index_build(), with two differences. It runs as the current
+// user, as index inserts do. And it does not store the table's size in the catalog, which no rollback would take back.
+void fill_new_index_file(Relation table, Relation index, IndexedRows rows);
+
+}  // namespace braid::pg

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "braid/buffer/flat_row.hpp"
+#include "braid/pg/unsafe/tuple_carrier.hpp"
+#include "braid/write/apply/sorted_index_runs.hpp"
+#include "braid/write/pipeline/row_applier.hpp"
+#include "braid/write/shared/shared_parts.hpp"
+
+namespace braid::write {
+
+// Does for a batch what ExecInsert() does for each row after routing it and running its BEFORE triggers: converts,
+// computes generated columns, checks constraints, inserts, and updates the indexes.
+class AppendApplier : public RowApplier {
+public:
+    AppendApplier(const SharedParts& shared, WriterId writer, LeafLocks* locks, ResultRelInfo* root, EState* estate);
+
+    bool open(LaneId lane) override;
+    uint32 apply(LaneId lane, buffer::Segment* batch) override;
+    void after_leaving(LaneId lane) override;
+    void finish_round() override;
+    void close() override;
+
+protected:
+    struct Row {
+        pg::TupleCarrier carrier;
+        buffer::RowTag tag;
+        RowOutcome outcome;
+    };
+
+    // Stores checked rows with their index entries, and sets the outcome of each.
+    virtual void store(OpenLeaf* leaf, std::span<Row> rows);
+
+    EState* estate_;
+
+private:
+    void check_row(OpenLeaf* leaf, HeapTuple row);
+    uint32 flush(OpenLeaf* leaf);
+    List* open_toast_sources(OpenLeaf* leaf);
+    void insert_into_heap(OpenLeaf* leaf, std::span<Row> rows);
+    void index_stored_rows(OpenLeaf* leaf, std::span<Row> rows);
+    void index_row_by_row(OpenLeaf* leaf, std::span<Row> rows);
+
+    const WriteTarget& target_;
+    WalGate* wal_gate_;
+    LineLog* lines_;
+    std::span<RowOutcome> outcomes_;  // empty unless the leader has steps to take after the rows
+    OpenLeaves leaves_;
+    SortedIndexRuns sorted_runs_;
+    MemoryContext scratch_;  // reset after each flush
+    TupleTableSlot* target_slot_;
+    std::span<Row> rows_;
+    std::span<TupleTableSlot*> carriers_;  // of rows_
+    size_t row_count_ = 0;
+    size_t bytes_ = 0;
+    bool may_toast_ = false;
+};
+
+}  // namespace braid::write

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "braid/pg/open_toast.hpp"
+#include "braid/write/apply/leaf_growth.hpp"
+#include "braid/write/pipeline/leaf_locks.hpp"
+
+namespace braid::write {
+
+struct OpenLeaf {
+    LaneId lane;
+    MemoryContext memory;
+    ResultRelInfo info;
+    TupleTableSlot* slot;
+    TupleConversionMap* from_target;  // null when the layout is the target's
+    bool check_bounds_first;          // as routing does for a default partition
+    bool check_bounds_last;           // as the server does for a leaf that is named directly, or has a BEFORE trigger
+    List* arbiters;                   // its own indexes for those of the target
+    bool toast_is_ready;
+    pg::OpenToast toast;
+    LeafGrowth growth;
+    // Where in `info` the indexes are that get their entries in sorted runs.
+    std::array<int, kMostSortedIndexes> sorted_positions;
+    size_t sorted_count;
+    bool has_row_by_row_indexes;
+
+    [[nodiscard]] Relation table() const { return info.ri_RelationDesc; }
+};
+
+// The leaves that one writer has open. Their number is capped, because each takes memory.
+class OpenLeaves {
+public:
+    struct Setup {
+        const WritePlan& plan;
+        const WriteTarget& target;
+        std::span<const LeafFacts> leaves;
+        std::span<LeafExtent> extents;
+        std::span<LeafStatistics> statistics;
+        BufferAccessStrategy buffer_ring;
+        LeafLocks* locks;
+        ResultRelInfo* root;
+        EState* estate;
+    };
+
+    explicit OpenLeaves(const Setup& setup);
+
+    // The leaf that open() would close to make room, if any.
+    [[nodiscard]] OpenLeaf* displaced_by(LaneId lane) const;
+    // False when the leaf has changed since the survey and is no longer fit for writers.
+    bool open(LaneId lane);
+    OpenLeaf* operator[](LaneId lane) const {
+        Assert(by_lane_[lane] != nullptr);
+        return by_lane_[lane];
+    }
+    [[nodiscard]] std::span<OpenLeaf*> all() const { return in_order_.first(std::min(opened_, in_order_.size())); }
+    [[nodiscard]] BufferAccessStrategy buffer_ring() const { return setup_.buffer_ring; }
+
+    void prepare_toast(OpenLeaf* leaf);
+    // After an insert that may have toasted, which locks the TOAST table once more for each value.
+    static void drop_toast_locks(const OpenLeaf* leaf);
+    void close_all();
+
+private:
+    OpenLeaf* make_leaf(LaneId lane, MemoryContext memory);
+    void close(OpenLeaf* leaf);
+
+    Setup setup_;
+    MemoryContext memory_;
+    std::span<OpenLeaf*> by_lane_;
+    std::span<OpenLeaf*> in_order_;  // of opening, wrapping round
+    size_t opened_ = 0;
+};
+
+}  // namespace braid::write

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "braid/write/plan/code_safety.hpp"
+#include "braid/write/plan/write_plan.hpp"
+#include "braid/write/plan/write_target.hpp"
+
+namespace braid::write {
+
+// What a statement asks of the write path.
+struct WriteRequest {
+    WriteTarget target;
+    SourceKind source;
+    PlannedStmt* parallel_plan;  // null unless the planner has given the source a parallel plan
+    bool is_copy;
+    bool known_large;
+    bool skips_conflicts;
+    CodeUses code;      // of the source and the defaults
+    CodeUses row_code;  // of RETURNING, policies and check options
+    LeaderWork work;    // that the statement itself leaves to the leader
+    Blockers blockers;  // found in the statement itself
+};
+
+// The verdict on a request. Unless a blocker forces a fallback, the statement runs as `plan` says.
+struct Admission {
+    Blockers blockers;
+    WritePlan plan;
+    WriteTarget target;
+    std::span<LeafFacts> leaves;  // in OID order
+};
+
+// Checks the session, the target and all code that would run. It locks no partition and reserves nothing. Null when the
+// request has a parallel source, and the write needs the stock one.
+Admission* admit(const WriteRequest& request);
+
+// The blockers that come from the state of the session, whatever the statement.
+void check_session(Blockers* blockers);
+
+}  // namespace braid::write

@@ -1,0 +1,46 @@
+#pragma once
+
+// Plain values with no server header, so that a WritePlan can be decided in a unit test.
+
+#include <cstdint>
+
+#include "braid/policy/dispatcher.hpp"
+
+namespace braid::write {
+
+// The steps of a write that only its leader may take.
+struct LeaderWork {
+    bool before_rows;     // sequences, BEFORE triggers, row-level security
+    bool after_rows;      // AFTER triggers, key checks, transition tables, view options, RETURNING
+    bool after_triggers;  // the user's own, which could delete a row before its keys are checked
+    bool keeps_order;     // ON CONFLICT and foreign leaves, which need only a single producer
+
+    [[nodiscard]] bool needs_rounds() const { return before_rows || after_rows || keeps_order; }
+
+    [[nodiscard]] bool covers(const LeaderWork& other) const {
+        return before_rows >= other.before_rows && after_rows >= other.after_rows &&
+               after_triggers >= other.after_triggers && keeps_order >= other.keeps_order;
+    }
+};
+
+// What the survey of the target found out about one leaf, that is, one table that stores rows.
+struct LeafFacts {
+    uint32_t oid;
+    policy::Access access;
+    // Sorted runs write to its B-trees from outside its lane. That is unsafe for an index on which the leader would
+    // skip the extension lock.
+    bool allows_sorted_runs;
+    // Routing alone does not prove that a row belongs here: the leaf was named directly, or is a default partition,
+    // whose bounds a concurrent ATTACH can narrow.
+    bool check_bounds;
+    bool has_parent_below_target;
+    bool has_indexes;
+    bool has_brin_index;
+    bool has_triggers;
+    bool has_before_trigger;  // which may change the row's key
+    bool is_logged;
+    bool is_foreign;
+    bool is_plain_postgres_fdw;  // with no trigger; sending it rows is known to work in parallel mode
+};
+
+}  // namespace braid::write

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "braid/pg/unsafe/plan_as_select.hpp"
+
+namespace braid::write {
+
+struct ParallelSource {
+    PlannedStmt* statement;
+    bool is_partial;  // ModifyTable's child is then a Gather over the partial plan
+};
+
+// Plans an INSERT again, with the parallel paths that its source would get as a SELECT. Returns nothing when that
+// changes nothing. The query is used up.
+std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, PlannedStmt* stock);
+
+void install_parallel_source_hooks();
+
+}  // namespace braid::write

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "braid/write/plan/code_safety.hpp"
+#include "braid/write/plan/leaf_facts.hpp"
+
+namespace braid::write {
+
+// Finds what in a table and its partitions stands in the way of parallel writers. It reads only the catalogs and
+// locks no partition, so what it says of a leaf must be confirmed once that leaf is locked.
+class TargetSurvey {
+public:
+    explicit TargetSurvey(Blockers* blockers) : blockers_(blockers), judge_(blockers) {}
+
+    // The leaves, in OID order.
+    std::span<LeafFacts> survey(Oid target);
+    // Whether a leaf, now locked, can still be written as `facts` says.
+    static bool confirm(const LeafFacts& facts, const LeaderWork& work, bool is_target);
+
+    [[nodiscard]] const LeaderWork& work() const { return work_; }
+    CodeJudge& judge() { return judge_; }
+
+private:
+    void survey_tree(Oid table, bool is_default, int depth);
+    void check_partition_key(HeapTuple row, Oid table);
+    LeafFacts check_table(Oid table, bool is_target);
+    bool check_storage(HeapTuple row);
+    void check_foreign_leaf(LeafFacts* facts);
+    void check_triggers(bool is_target, LeafFacts* facts);
+    void check_constraints(Oid table);
+    void check_generated_columns(Oid table);
+    void check_index(HeapTuple row, TupleDesc descriptor, LeafFacts* facts);
+    // The index that stands for this one in a blocker, unless it has been named already.
+    std::optional<Oid> index_to_name(Oid index);
+    void check_file(HeapTuple class_row, LeafFacts* facts);
+
+    Blockers* blockers_;
+    CodeJudge judge_;
+    Oid target_ = InvalidOid;
+    List* leaves_ = NIL;
+    LeaderWork work_{};
+};
+
+}  // namespace braid::write

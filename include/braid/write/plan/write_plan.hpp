@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "braid/write/plan/leaf_facts.hpp"
+
+namespace braid::write {
+
+enum class SourceKind : uint8_t {
+    Stock,     // the very plan that stock would run, so its rows can simply be passed on to ModifyTable
+    Gathered,  // runs in the leader, with parallel parts of its own
+    Partial,   // runs in every writer
+};
+
+enum class ApplierKind : uint8_t { Append, SkipConflicts };
+
+enum class WorkerStart : uint8_t {
+    WhenBehind,  // in waves, as the leader falls behind
+    AtOnce,
+    Together,  // at once, and nobody begins before all have joined, so that each can be given lanes
+};
+
+// What admission has found out about a statement and its target.
+struct WriteFacts {
+    SourceKind source;
+    bool is_copy;
+    bool known_large;
+    bool skips_conflicts;
+    bool reads_session_state;  // of a kind that workers lack
+    bool source_has_gather;
+    size_t source_hash_bytes;  // the shared memory that its hash joins are expected to take
+    int source_tables;
+    LeaderWork work;
+    std::span<const LeafFacts> leaves;
+};
+
+// What the session's settings and the server allow at this moment.
+struct Resources {
+    int writers;
+    int gather_workers;
+    policy::Routing routing;
+    bool leader_participates;
+    bool forced;
+    size_t write_mem;
+    size_t shared_allowance;
+    size_t buffer_cache_bytes;
+    int64_t lock_table_size;
+};
+
+constexpr size_t kQueuePageBytes = 4096;
+// With less shared memory than this, the queues would hold too few batches to be of use.
+constexpr size_t kLeastSharedAllowance = 384 * 1024;
+
+// docs/memory.md gives these as shares of braid.write_mem. A part that the write does not need has 0 bytes.
+struct MemoryShares {
+    size_t queue_bytes;
+    size_t backlog_bytes;   // rows that wait for a sorted run
+    size_t round_bytes;     // for each of the leader's lists of a round's rows
+    size_t line_log_bytes;  // the line of COPY that each row came from
+    size_t chunk_bytes;     // COPY's input on its way to the parsers
+    size_t headroom;        // shared memory that must be free besides, for starting workers and for the source
+    size_t bytes_per_producer;
+    size_t sort_bytes;  // for each writer
+    size_t ring_bytes;  // of the buffer cache, for each writer; 0 to use the whole cache
+    uint32_t batch_weight;
+    uint32_t largest_buffered_row;
+};
+
+// How one statement will run. It is decided once, and the rest of the write path only reads it.
+struct WritePlan {
+    SourceKind source;
+    bool source_has_gather;
+    ApplierKind applier;
+    LeaderWork work;
+    int writers;
+    bool lacks_shared_memory;  // which is why there is one writer
+    WorkerStart worker_start;
+    policy::Routing routing;
+    policy::LeaderRole leader_role;
+    policy::Access loosest_access;  // of any lane
+    bool builds_reload_indexes;
+    MemoryShares memory;
+
+    // Nothing if the write needs its rows from the stock source, and the facts name another.
+    static std::optional<WritePlan> decide(const WriteFacts& facts, const Resources& resources);
+
+    [[nodiscard]] policy::Access access_to(const LeafFacts& leaf) const;
+    [[nodiscard]] bool uses_sorted_runs() const { return memory.backlog_bytes > 0; }
+
+    // One line, for the server's log.
+    using Description = std::array<char, 160>;
+    [[nodiscard]] Description describe() const;
+};
+
+static_assert(std::is_trivially_copyable_v<WritePlan>);
+
+}  // namespace braid::write

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "braid/write/plan/admission.hpp"
+#include "braid/write/shared/batch_queues.hpp"
+#include "braid/write/shared/deferred_rows.hpp"
+#include "braid/write/shared/index_backlog.hpp"
+#include "braid/write/shared/leaf_state.hpp"
+#include "braid/write/shared/line_log.hpp"
+#include "braid/write/shared/lock_board.hpp"
+#include "braid/write/shared/wal_gate.hpp"
+
+namespace braid::write {
+
+// One process's pointers to the parts of a write's shared memory segment. Whoever sets a process up hands each part to
+// the class that uses it. The spans are indexed by lane, but for `outcomes`.
+struct SharedParts {
+    struct Header {
+        WritePlan plan;
+        WriteTarget target;
+        size_t lanes;
+        int progress_slot;
+    };
+
+    Header* header;
+    std::span<LeafFacts> leaves;
+    std::span<LeafExtent> extents;
+    std::span<LeafStatistics> statistics;
+    std::span<RowOutcome> outcomes;
+    LockBoard* lock_board;
+    IndexBacklog* index_backlog;
+    WalGate* wal_gate;
+    LineLog* line_log;  // null if the write has none
+    DeferredRows::Shared* deferred_rows;
+    char* buffer_rings;
+    BatchQueues* queues;
+
+    static size_t size_for(const Admission& admission);
+    static SharedParts create(dsm_segment* segment, const Admission& admission);
+    static SharedParts in(dsm_segment* segment);
+    // The same for a worker, which must also register for the temporary files.
+    static SharedParts attach(dsm_segment* segment);
+
+    // Null if the write uses the whole buffer cache. A later round's writer takes over the ring, and the buffers in it.
+    [[nodiscard]] BufferAccessStrategy buffer_ring(WriterId writer) const;
+};
+
+}  // namespace braid::write

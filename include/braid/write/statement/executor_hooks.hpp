@@ -1,0 +1,7 @@
+#pragma once
+
+namespace braid::write {
+
+void install_executor_hooks();
+
+}  // namespace braid::write

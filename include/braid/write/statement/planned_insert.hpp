@@ -1,0 +1,24 @@
+#pragma once
+
+#include "braid/write/plan/code_safety.hpp"
+#include "braid/write/plan/write_plan.hpp"
+
+namespace braid::write {
+
+// What a BraidInsert plan node carries. It holds no verdict on the target, because a cached plan does not notice
+// changes to partitions.
+struct PlannedInsert {
+    SourceKind source = SourceKind::Stock;
+    bool known_large = false;
+    bool caller_allows_workers = true;
+    CodeUses code;      // of the source and the defaults
+    CodeUses row_code;  // of RETURNING, policies and check options
+    Bitmapset* init_params = nullptr;
+    // For a stock source: the whole statement again with a parallel source, to run instead if nothing blocks it.
+    PlannedStmt* parallel_statement = nullptr;
+
+    [[nodiscard]] List* to_private() const;
+    static PlannedInsert from_private(const List* fields);
+};
+
+}  // namespace braid::write

@@ -1,0 +1,247 @@
+// A batch is applied in pieces, each in three phases: check its rows, insert them into the heap, and index them. The
+// writer is inside the leaf's lane throughout. Only the heap insert runs with the worker's number hidden, and under
+// logical WAL only it passes the WalGate. No user code runs there.
+
+#include "braid/write/apply/append_applier.hpp"
+
+#include "braid/pg/memory.hpp"
+#include "braid/pg/nodes.hpp"
+#include "braid/pg/unsafe/executor_state.hpp"
+#include "braid/pg/unsafe/worker_insert.hpp"
+#include "braid/write/apply/index_errors.hpp"
+
+namespace braid::write {
+namespace {
+
+// Limits on one insert call. Generated columns can make rows far larger than they were in the batch.
+constexpr size_t kMostRows = 1024;
+constexpr size_t kMostBytes = 256 * 1024;
+
+// Most tables have at most NOT NULL constraints, and most rows no NULL.
+bool needs_checking(const OpenLeaf* leaf, HeapTuple row) {
+    const TupleConstr* constraints = RelationGetDescr(leaf->table())->constr;
+    return leaf->from_target != nullptr || leaf->check_bounds_first || leaf->check_bounds_last ||
+           (constraints != nullptr && (constraints->num_check > 0 || constraints->has_generated_stored ||
+                                       (constraints->has_not_null && HeapTupleHasNulls(row))));
+}
+
+}  // namespace
+
+AppendApplier::AppendApplier(const SharedParts& shared, WriterId writer, LeafLocks* locks, ResultRelInfo* root,
+                             EState* estate)
+    : estate_(estate),
+      target_(shared.header->target),
+      wal_gate_(shared.wal_gate),
+      lines_(shared.line_log),
+      outcomes_(shared.header->plan.work.after_rows ? shared.outcomes : std::span<RowOutcome>()),
+      leaves_({shared.header->plan, target_, shared.leaves, shared.extents, shared.statistics,
+               shared.buffer_ring(writer), locks, root, estate}),
+      sorted_runs_(shared.header->plan, shared.index_backlog, lines_, &leaves_, locks),
+      scratch_(AllocSetContextCreate(CurrentMemoryContext, "braid batch", 32 * 1024, 32 * 1024, 1024 * 1024)),
+      target_slot_(MakeSingleTupleTableSlot(RelationGetDescr(root->ri_RelationDesc), &TTSOpsHeapTuple)),
+      rows_(static_cast<Row*>(palloc0(kMostRows * sizeof(Row))), kMostRows),
+      carriers_(pg::make_array<TupleTableSlot*>(kMostRows)) {
+    for (size_t i = 0; i < kMostRows; ++i) {
+        rows_[i].carrier.init();
+        carriers_[i] = &rows_[i].carrier.slot;
+    }
+}
+
+bool AppendApplier::open(LaneId lane) {
+    if (OpenLeaf* displaced = leaves_.displaced_by(lane)) {
+        sorted_runs_.drain(displaced);
+    }
+    return leaves_.open(lane);
+}
+
+// The rows are inserted where they lie, which overwrites their headers.
+uint32 AppendApplier::apply(LaneId lane, buffer::Segment* batch) {
+    Assert(row_count_ == 0 && IsInParallelMode());
+    OpenLeaf* leaf = leaves_[lane];
+    uint32 stored = 0;
+    pg::with_query_memory(estate_, leaf->memory, [&] {
+        pg::in_context(scratch_, [&] {
+            buffer::for_each_row(batch, [&](const HeapTupleData& flat_row) {
+                Row& next = rows_[row_count_++];
+                next.tag = buffer::tag_of(flat_row.t_data);
+                blame_line(next.tag.line);
+                HeapTuple row = &(next.carrier.tuple = flat_row);
+                if (needs_checking(leaf, row)) {
+                    check_row(leaf, row);
+                }
+                bytes_ += row->t_len;
+                may_toast_ = may_toast_ || row->t_len > TOAST_TUPLE_THRESHOLD || HeapTupleHasExternal(row);
+                if (row_count_ == kMostRows || bytes_ >= kMostBytes) {
+                    stored += flush(leaf);
+                }
+            });
+            if (row_count_ > 0) {
+                stored += flush(leaf);
+            }
+        });
+    });
+    return stored;
+}
+
+void AppendApplier::after_leaving(LaneId lane) {
+    leaves_[lane]->growth.between_batches();
+    sorted_runs_.work_off(leaves_[lane]);
+}
+
+void AppendApplier::finish_round() {
+    for (OpenLeaf* leaf : leaves_.all()) {
+        sorted_runs_.drain(leaf);
+    }
+}
+
+void AppendApplier::close() {
+    ExecDropSingleTupleTableSlot(target_slot_);
+    leaves_.close_all();
+}
+
+// Replaces `row` when the leaf needs other contents.
+void AppendApplier::check_row(OpenLeaf* leaf, HeapTuple row) {
+    CHECK_FOR_INTERRUPTS();
+    const TupleConstr* constraints = RelationGetDescr(leaf->table())->constr;
+    const bool generates = constraints != nullptr && constraints->has_generated_stored;
+    TupleTableSlot* slot = leaf->slot;
+    if (leaf->from_target != nullptr) {
+        execute_attr_map_slot(leaf->from_target->attrMap, ExecStoreHeapTuple(row, target_slot_, false), slot);
+    } else {
+        ExecStoreHeapTuple(row, slot, false);
+    }
+    slot->tts_tableOid = RelationGetRelid(leaf->table());
+
+    if (leaf->check_bounds_first) {
+        ExecPartitionCheck(&leaf->info, slot, estate_, true);
+    }
+    if (generates) {
+        ExecComputeStoredGenerated(&leaf->info, estate_, slot, CMD_INSERT);
+    }
+    if (constraints != nullptr) {
+        ExecConstraints(&leaf->info, slot, estate_);
+    }
+    if (leaf->check_bounds_last) {
+        ExecPartitionCheck(&leaf->info, slot, estate_, true);
+    }
+    if (generates || leaf->from_target != nullptr) {
+        *row = *ExecCopySlotHeapTuple(slot);
+    }
+    ResetPerTupleExprContext(estate_);
+}
+
+// Returns how many of the rows were stored.
+uint32 AppendApplier::flush(OpenLeaf* leaf) {
+    const std::span<Row> rows = rows_.first(row_count_);
+    List* toast_sources = NIL;
+    if (may_toast_) {
+        leaves_.prepare_toast(leaf);
+        toast_sources = open_toast_sources(leaf);
+    }
+    store(leaf, rows);
+    if (may_toast_) {
+        OpenLeaves::drop_toast_locks(leaf);
+    }
+    for (const pg::OpenToast* source : pg::each<const pg::OpenToast*>(toast_sources)) {
+        source->close(AccessShareLock);
+    }
+
+    uint32 stored = 0;
+    for (const Row& row : rows) {
+        stored += ItemPointerIsValid(&row.outcome.place) ? 1 : 0;
+        if (!outcomes_.empty()) {
+            Assert(row.tag.place < outcomes_.size());
+            outcomes_[row.tag.place] = row.outcome;
+        }
+    }
+    ExecClearTuple(leaf->slot);
+    MemoryContextReset(scratch_);
+    row_count_ = bytes_ = 0;
+    may_toast_ = false;
+    return stored;
+}
+
+void AppendApplier::store(OpenLeaf* leaf, std::span<Row> rows) {
+    insert_into_heap(leaf, rows);
+    if (leaf->info.ri_NumIndices > 0) {
+        index_stored_rows(leaf, rows);
+    }
+}
+
+void AppendApplier::insert_into_heap(OpenLeaf* leaf, std::span<Row> rows) {
+    const std::span<TupleTableSlot*> carriers = carriers_.first(rows.size());
+    Assert(carriers.front() == &rows.front().carrier.slot);
+    leaf->growth.before_insert(may_toast_ ? 0 : bytes_);
+    // This goes by wal_level and not by the slots that exist, since one can be created at any time.
+    const bool decodable = RelationIsLogicallyLogged(leaf->table());
+    if (decodable) {
+        wal_gate_->enter(may_toast_);
+    }
+    pg::multi_insert(leaf->table(), carriers, target_.command, target_.insert_options, leaves_.buffer_ring());
+    if (decodable) {
+        wal_gate_->leave(may_toast_);
+    }
+    leaf->growth.after_insert(carriers);
+    for (Row& row : rows) {
+        row.outcome = {row.carrier.slot.tts_tid, false};
+    }
+}
+
+// The insert reads out-of-line values from the source's TOAST tables, and nothing may be first opened while the
+// worker's number is hidden.
+List* AppendApplier::open_toast_sources(OpenLeaf* leaf) {
+    List* oids = NIL;
+    for (Row& row : rows_.first(row_count_)) {
+        if (HeapTupleHasExternal(&row.carrier.tuple)) {
+            TupleTableSlot* slot = ExecStoreHeapTuple(&row.carrier.tuple, leaf->slot, false);
+            slot_getallattrs(slot);
+            buffer::for_each_external_value(
+                slot->tts_tupleDescriptor, slot->tts_values, slot->tts_isnull, [&](int /*column*/, varlena* pointer) {
+                    if (VARATT_IS_EXTERNAL_ONDISK(pointer)) {
+                        oids = list_append_unique_oid(oids, buffer::toast_table_of(pointer));
+                    }
+                });
+        }
+    }
+    List* sources = NIL;
+    for (const Oid oid : pg::each<Oid>(oids)) {
+        auto* source = pg::make<pg::OpenToast>();
+        source->open(oid, AccessShareLock);
+        sources = lappend(sources, source);
+    }
+    return sources;
+}
+
+void AppendApplier::index_stored_rows(OpenLeaf* leaf, std::span<Row> rows) {
+    const std::span<policy::StoredRow> stored = pg::make_array<policy::StoredRow>(rows.size());
+    std::ranges::transform(rows, stored.begin(), [](Row& row) {
+        return policy::StoredRow::at(ItemPointerGetBlockNumber(&row.outcome.place),
+                                     ItemPointerGetOffsetNumber(&row.outcome.place), row.tag.line);
+    });
+    // First, so that a sibling which meets one of these rows in an index can look up its line.
+    if (lines_ != nullptr) {
+        lines_->add(RelationGetRelid(leaf->table()), stored);
+    }
+    if (leaf->has_row_by_row_indexes) {
+        with_index_errors_on_right_line(lines_, leaf->table(), &leaf->slot->tts_tid,
+                                        [&] { index_row_by_row(leaf, rows); });
+    }
+    if (leaf->sorted_count > 0) {
+        sorted_runs_.add(leaf, stored);
+    }
+}
+
+void AppendApplier::index_row_by_row(OpenLeaf* leaf, std::span<Row> rows) {
+    pg::in_context(GetPerTupleMemoryContext(estate_), [&] {
+        for (Row& row : rows) {
+            CHECK_FOR_INTERRUPTS();
+            TupleTableSlot* slot = ExecStoreHeapTuple(&row.carrier.tuple, leaf->slot, false);
+            slot->tts_tid = row.outcome.place;
+            blame_line(row.tag.line);
+            row.outcome.needs_recheck = pg::insert_index_entries(&leaf->info, slot, estate_) != NIL;
+            ResetPerTupleExprContext(estate_);
+        }
+    });
+}
+
+}  // namespace braid::write

@@ -1,0 +1,108 @@
+#include "braid/write/pipeline/leaf_locks.hpp"
+
+#include "braid/pg/memory.hpp"
+#include "braid/pg/nodes.hpp"
+#include "braid/pg/open_toast.hpp"
+#include "braid/write/plan/target_survey.hpp"
+
+namespace braid::write {
+namespace {
+
+// From the top down, as routing a row would.
+void lock_parents(Oid leaf, Oid target) {
+    List* parents = NIL;
+    for (const Oid ancestor : pg::each<Oid>(get_partition_ancestors(leaf))) {
+        if (ancestor == target) {
+            break;
+        }
+        parents = lcons_oid(ancestor, parents);
+    }
+    for (const Oid parent : pg::each<Oid>(parents)) {
+        LockRelationOid(parent, RowExclusiveLock);
+    }
+}
+
+}  // namespace
+
+LeafLocks::LeafLocks(LockBoard* board, const WritePlan& plan, Oid target, std::span<const LeafFacts> leaves,
+                     std::span<LeafStatistics> statistics)
+    : board_(board), plan_(plan), target_(target), leaves_(leaves), statistics_(statistics) {}
+
+void LeafLocks::request(LaneId lane, Lock lock) {
+    pg_atomic_uint32* wanted = &board_->entry(lane).wanted;
+    if ((pg_atomic_read_u32(wanted) & lock) == 0 && (pg_atomic_fetch_or_u32(wanted, lock) & lock) == 0) {
+        board_->add_request(lane);
+        serve();
+    }
+}
+
+bool LeafLocks::await(LaneId lane, Lock lock) {
+    request(lane, lock);
+    if (is_leader_) {
+        grant(lane);  // a worker may have set the bit and not yet listed its request
+    }
+    return (board_->wait_for(lane, lock) & LockBoard::kUnfit) == 0;
+}
+
+void LeafLocks::serve_requests() {
+    while (served_ != board_->request_count()) {
+        grant(board_->request(served_++));
+    }
+}
+
+void LeafLocks::grant(LaneId lane) {
+    Assert(is_leader_);
+    const uint32 held = pg_atomic_read_u32(&board_->entry(lane).held);
+    const uint32 missing = pg_atomic_read_u32(&board_->entry(lane).wanted) & ~held;
+    if (missing == 0) {
+        return;
+    }
+    const LeafFacts& facts = leaves_[lane];
+    uint32 granted = missing | LockBoard::kHeap;
+    MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "braid leaf lock", ALLOCSET_DEFAULT_SIZES);
+    pg::in_context(scratch, [&] {
+        if (facts.has_parent_below_target) {
+            lock_parents(facts.oid, target_);
+        }
+        Relation table = table_open(facts.oid, RowExclusiveLock);
+        if ((held & LockBoard::kHeap) == 0 && !prepare_for_writers(table, lane)) {
+            granted |= LockBoard::kUnfit;
+        }
+        if ((missing & LockBoard::kToast) != 0 && OidIsValid(table->rd_rel->reltoastrelid)) {
+            pg::OpenToast toast;
+            toast.open(table->rd_rel->reltoastrelid, RowExclusiveLock);
+            statistics_[lane].toast.prepare(toast.table);
+            toast.close(NoLock);
+            // Values are toasted under the current command id. If only workers used it, the next statement would too.
+            GetCurrentCommandId(true);
+        }
+        table_close(table, NoLock);
+    });
+    MemoryContextDelete(scratch);
+    board_->announce(lane, granted);
+}
+
+// The indexes stay locked until the write ends, as on stock. That also keeps GIN's fastupdate option as it is.
+bool LeafLocks::prepare_for_writers(Relation table, LaneId lane) {
+    for (const Oid index : pg::each<Oid>(RelationGetIndexList(table))) {
+        LockRelationOid(index, RowExclusiveLock);
+        locked_indexes_ = pg::in_context(memory_, [&] { return lappend_oid(locked_indexes_, index); });
+    }
+    statistics_[lane].heap.prepare(table);
+    LeafFacts facts = leaves_[lane];
+    facts.access = plan_.access_to(facts);
+    if (!TargetSurvey::confirm(facts, plan_.work, facts.oid == target_)) {
+        return false;
+    }
+    board_->entry(lane).upkeep = IndexUpkeep::choose(table, facts, plan_);
+    return true;
+}
+
+void LeafLocks::release_indexes() {
+    Assert(is_leader_ && !IsInParallelMode());
+    for (const Oid index : pg::each<Oid>(std::exchange(locked_indexes_, NIL))) {
+        UnlockRelationOid(index, RowExclusiveLock);
+    }
+}
+
+}  // namespace braid::write

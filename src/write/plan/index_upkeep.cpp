@@ -1,0 +1,68 @@
+#include "braid/write/plan/index_upkeep.hpp"
+
+#include "braid/pg/catalog.hpp"
+#include "braid/pg/nodes.hpp"
+
+namespace braid::write {
+namespace {
+
+// A build cannot defer a conflict. An open index may be in a scan. GiST would be built by sorting, into another shape,
+// on which searches and SERIALIZABLE's page locks behave differently.
+bool can_be_built_afterwards(Relation index) {
+    const FormData_pg_index* form = index->rd_index;
+    return index->rd_refcnt == 1 && index->rd_rel->relam != GIST_AM_OID && form->indisvalid && form->indimmediate &&
+           !form->indisexclusion && RelationGetIndexExpressions(index) == NIL &&
+           RelationGetIndexPredicate(index) == NIL;
+}
+
+bool is_plain_btree(HeapTuple row, Form_pg_index index) {
+    const bool is_btree =
+        pg::access_method_of(index->indexrelid) == BTREE_AM_OID && !ReindexIsProcessingIndex(index->indexrelid);
+    // A valid index stays ready for inserts for as long as the leader has its table locked.
+    return is_btree && index->indisvalid && index->indisready && index->indimmediate && !index->indisexclusion &&
+           heap_attisnull(row, Anum_pg_index_indexprs, nullptr) && heap_attisnull(row, Anum_pg_index_indpred, nullptr);
+}
+
+// A reload is a load into a leaf that is empty and whose file is new in this transaction. No other session can reach
+// it.
+bool is_reload(Relation table) { return pg::has_new_file(table) && RelationGetNumberOfBlocks(table) == 0; }
+
+void choose_built_afterwards(Relation table, IndexUpkeep* upkeep) {
+    size_t chosen = 0;
+    for (const Oid oid : pg::each<Oid>(RelationGetIndexList(table))) {
+        Relation index = index_open(oid, AccessShareLock);
+        if (chosen < kMostReloadIndexes && can_be_built_afterwards(index)) {
+            upkeep->built_afterwards[chosen++] = oid;
+            GetCurrentCommandId(true);  // so that a function that writes gets a later one than the load's rows
+        }
+        index_close(index, AccessShareLock);
+    }
+}
+
+void choose_in_sorted_runs(Relation table, IndexUpkeep* upkeep) {
+    size_t chosen = 0;
+    for (const Oid index : pg::each<Oid>(RelationGetIndexList(table))) {
+        pg::with_cached_row<Form_pg_index>(INDEXRELID, index, [&](HeapTuple row, Form_pg_index form) {
+            if (chosen < kMostSortedIndexes && is_plain_btree(row, form) &&
+                std::ranges::count(upkeep->built_afterwards, index) == 0) {
+                upkeep->in_sorted_runs[chosen++] = index;
+            }
+        });
+    }
+}
+
+}  // namespace
+
+IndexUpkeep IndexUpkeep::choose(Relation table, const LeafFacts& facts, const WritePlan& plan) {
+    Assert(!IsParallelWorker() && CheckRelationLockedByMe(table, RowExclusiveLock, true));
+    IndexUpkeep upkeep{};
+    if (plan.builds_reload_indexes && !facts.is_foreign && is_reload(table)) {
+        choose_built_afterwards(table, &upkeep);
+    }
+    if (plan.uses_sorted_runs() && facts.allows_sorted_runs) {
+        choose_in_sorted_runs(table, &upkeep);
+    }
+    return upkeep;
+}
+
+}  // namespace braid::write

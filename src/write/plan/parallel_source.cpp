@@ -1,0 +1,127 @@
+// Gives the source of an INSERT a parallel plan: a partial one, of which every writer runs a share, or else one with a
+// Gather of its own.
+
+#include "braid/write/plan/parallel_source.hpp"
+
+#include "braid/pg/memory.hpp"
+#include "braid/pg/nodes.hpp"
+#include "braid/settings.hpp"
+#include "braid/write/plan/source_traits.hpp"
+
+namespace braid::write {
+namespace {
+
+// What handing a row to the writers costs a leader that produces alone, in units of cpu_tuple_cost.
+constexpr double kHandOverCost = 2;
+
+create_upper_paths_hook_type previous_upper_hook = nullptr;
+// Set at the very end of planning a statement, so no nested planning comes between that and reading it.
+bool has_offered_partial_source = false;
+
+// The Gather never runs. It is there so that the planner works out which initplan results the workers need.
+void offer_partial_source(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* input, RelOptInfo* output,
+                          void* extra) {
+    if (previous_upper_hook != nullptr) {
+        previous_upper_hook(root, stage, input, output, extra);
+    }
+    if (stage != UPPERREL_FINAL || !pg::is_planned_as_select(root) || input->partial_pathlist == NIL) {
+        return;
+    }
+    auto* insert = static_cast<Path*>(linitial(output->pathlist));
+    if (!IsA(insert, ModifyTablePath)) {
+        return;
+    }
+    Path*& source = castNode(ModifyTablePath, insert)->subpath;
+    auto* partial = static_cast<Path*>(linitial(input->partial_pathlist));
+    // A partial path can be far worse than the best one, such as a whole scan in place of an index look-up.
+    const Cost gain = source->total_cost + kHandOverCost * cpu_tuple_cost * source->rows - partial->total_cost;
+    if (!settings::force && gain < parallel_setup_cost) {
+        return;
+    }
+    double rows = source->rows;
+    Path* gather = &create_gather_path(root, output, partial, partial->pathtarget, nullptr, &rows)->path;
+    gather->total_cost = partial->total_cost + parallel_setup_cost;
+    insert->startup_cost = gather->startup_cost;
+    insert->total_cost = gather->total_cost;
+    source = gather;
+    output->pathlist = pg::list_of({insert});
+    has_offered_partial_source = true;
+}
+
+// The planner points equal expressions in a Gather's list at one column of its child. Two calls of gen_random_uuid()
+// would so get one value, where the stock plan gives two.
+void keep_volatile_columns_apart(Plan** place) {
+    const Plan* gather = *place;
+    if (!IsA(gather, Gather) && !IsA(gather, GatherMerge)) {
+        return;
+    }
+    const List* below = outerPlan(gather)->targetlist;
+    for (TargetEntry* entry : pg::each<TargetEntry*>(gather->targetlist)) {
+        if (IsA(entry->expr, Var) && entry->resno <= list_length(below)) {
+            Var* column = castNode(Var, entry->expr);
+            Expr* in_place = list_nth_node(TargetEntry, below, entry->resno - 1)->expr;
+            if (column->varattno != entry->resno &&
+                equal(in_place, list_nth_node(TargetEntry, below, column->varattno - 1)->expr)) {
+                column->varattno = entry->resno;
+            }
+        }
+    }
+}
+
+// A Gather runs these before it starts. Stock runs a sub-query only when a row first needs it, which may be never.
+bool sends_results_of_sub_queries(PlannedStmt* statement) {
+    bool sends = false;
+    pg::visit_plans(statement, [&](Plan** place) {
+        sends = sends || (IsA(*place, Gather) && !bms_is_empty(castNode(Gather, *place)->initParam)) ||
+                (IsA(*place, GatherMerge) && !bms_is_empty(castNode(GatherMerge, *place)->initParam));
+    });
+    return sends;
+}
+
+List* tables_of(const PlannedStmt* statement) {
+    List* tables = NIL;
+    for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(statement->rtable)) {
+        if (entry->rtekind == RTE_RELATION) {
+            tables = lappend_oid(tables, entry->relid);
+        }
+    }
+    list_sort(tables, list_oid_cmp);
+    list_deduplicate_oid(tables);
+    return tables;
+}
+
+}  // namespace
+
+std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, PlannedStmt* stock) {
+    Query* query = call.query;
+    if (query->hasModifyingCTE || query->onConflict != nullptr || query->returningList != NIL ||
+        query->withCheckOptions != NIL || (call.options & CURSOR_OPT_PARALLEL_OK) == 0 ||
+        max_parallel_workers_per_gather == 0) {
+        return std::nullopt;
+    }
+    const bool has_risky_sub_query = sub_query_could_fail(query);
+    has_offered_partial_source = false;
+    PlannedStmt* statement = pg::plan_as_select(call);
+    const bool is_partial = std::exchange(has_offered_partial_source, false);
+    // The plan cache locks only the stock plan's tables. The two differ if a partition was attached in between.
+    if (!IsA(statement->planTree, ModifyTable) || !statement->parallelModeNeeded ||
+        !equal(tables_of(statement), tables_of(stock)) ||
+        (has_risky_sub_query && sends_results_of_sub_queries(statement))) {
+        return std::nullopt;
+    }
+    pg::visit_plans(statement, keep_volatile_columns_apart);
+    statement->queryId = stock->queryId;
+    // The load enters parallel mode itself, after BEFORE STATEMENT triggers and with a transaction id.
+    statement->parallelModeNeeded = false;
+    stock->invalItems = list_concat(stock->invalItems, statement->invalItems);
+    stock->transientPlan = stock->transientPlan || statement->transientPlan;
+    stock->dependsOnRole = stock->dependsOnRole || statement->dependsOnRole;
+    return ParallelSource{statement, is_partial};
+}
+
+void install_parallel_source_hooks() {
+    pg::install_planning_as_select();
+    previous_upper_hook = std::exchange(create_upper_paths_hook, offer_partial_source);
+}
+
+}  // namespace braid::write

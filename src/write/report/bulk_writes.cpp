@@ -1,0 +1,59 @@
+#include "braid/write/report/bulk_writes.hpp"
+
+#include "braid/pg/catalog.hpp"
+#include "braid/pg/nodes.hpp"
+#include "braid/settings.hpp"
+#include "braid/write/report/last_write.hpp"
+#include "braid/write/report/recent_writes.hpp"
+#include "braid/write/report/write_stats.hpp"
+
+namespace braid::write {
+namespace {
+
+const char* reason_for_no_workers(const WriteReport& report) {
+    if (report.lacked_shared_memory) {
+        return "shared memory is nearly used up, so the leader wrote alone. Enlarge /dev/shm.";
+    }
+    if (report.wanted_workers && report.writers_launched == 1) {
+        return "no worker could be started, so the leader wrote alone. Raise max_parallel_workers and "
+               "max_worker_processes, or look for the workers' error in the server's log.";
+    }
+    return nullptr;
+}
+
+}  // namespace
+
+const char* name_of(Command command) {
+    constexpr std::array kNames{
+        "INSERT", "COPY", "UPDATE", "DELETE", "MERGE", "CREATE TABLE AS", "REFRESH MATERIALIZED VIEW"};
+    return kNames[static_cast<size_t>(command)];
+}
+
+void announce_fallback(Oid target, const List* reasons) {
+    Assert(reasons != NIL);
+    constexpr std::array kLevels{0, LOG_SERVER_ONLY, NOTICE, ERROR};  // by settings::OnFallback
+    if (const int level = kLevels[static_cast<size_t>(settings::on_fallback())]; level != 0) {
+        ereport(level, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("cannot write to %s in parallel", pg::relation_name(target)),
+                errdetail("%s", pg::join_lines(reasons)));
+    }
+}
+
+void record_bulk_write(Command command, Oid target, TimestampTz started_at, uint64 rows, const WriteReport& report,
+                       const char* other_reason) {
+    List* reasons = report.fallback_reasons;
+    other_reason = other_reason != nullptr ? other_reason : reason_for_no_workers(report);
+    if (!settings::enable_write) {
+        reasons = pg::list_of({kTurnedOff});
+    } else if (reasons == NIL && other_reason != nullptr) {
+        reasons = pg::list_of({other_reason});
+        if (settings::fallback_scope() == settings::FallbackScope::All) {
+            announce_fallback(target, reasons);
+        }
+    }
+    const BulkWrite write{command, target, started_at, rows, report.worker_rows(), report.writers(rows), reasons};
+    add_to_recent_writes(write);
+    add_to_write_stats(write);
+}
+
+}  // namespace braid::write

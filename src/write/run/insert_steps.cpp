@@ -1,0 +1,147 @@
+#include "braid/write/run/insert_steps.hpp"
+
+#include "braid/buffer/flat_row.hpp"
+#include "braid/pg/compat.hpp"
+#include "braid/pg/memory.hpp"
+
+namespace braid::write {
+namespace {
+
+// Stock returns the values that it was given. The stored row points into the target's TOAST table, which may be
+// truncated or dropped before the receiver is done with the row.
+TupleTableSlot* with_values_in_memory(TupleTableSlot* row, EState* estate) {
+    pg::in_context(GetPerTupleMemoryContext(estate), [&] {
+        buffer::for_each_external_value(
+            row->tts_tupleDescriptor, row->tts_values, row->tts_isnull,
+            [&](int column, varlena* pointer) { row->tts_values[column] = PointerGetDatum(detoast_attr(pointer)); });
+    });
+    return row;
+}
+
+}  // namespace
+
+InsertSteps::InsertSteps(ModifyTableState* statement, DestReceiver* receiver, const WritePlan& plan,
+                         std::span<const LeafFacts> leaves, BufferAccessStrategy buffer_ring)
+    : statement_(statement),
+      estate_(statement->ps.state),
+      receiver_(receiver),
+      plan_(plan),
+      facts_(leaves),
+      leaves_(pg::make_array<Leaf>(leaves.size())),
+      target_slot_(ExecInitExtraTupleSlot(estate_, RelationGetDescr(statement->rootResultRelInfo->ri_RelationDesc),
+                                          &TTSOpsVirtual)),
+      reader_(buffer_ring) {}
+
+void InsertSteps::open(LaneId lane, TupleTableSlot* row) {
+    Leaf& leaf = leaves_[lane];
+    PartitionTupleRouting* routing = statement_->mt_partition_tuple_routing;
+    leaf.info = routing == nullptr
+                    ? statement_->rootResultRelInfo
+                    : ExecFindPartition(statement_, statement_->rootResultRelInfo, routing, row, estate_);
+    if (RelationGetRelid(leaf.info->ri_RelationDesc) != facts_[lane].oid) {
+        elog(ERROR, "pg_braid and the server route a row to different partitions");
+    }
+    if (!plan_.work.after_triggers) {
+        leaf.foreign_keys = ForeignKeyFilter::keys_of(leaf.info);
+    }
+    if (leaf.foreign_keys != NIL && key_filter_ == nullptr) {
+        key_filter_ = pg::make<ForeignKeyFilter>(plan_.memory.round_bytes);
+    }
+}
+
+TupleTableSlot* InsertSteps::before(LaneId lane, TupleTableSlot* row) {
+    if (!plan_.work.before_rows && !plan_.work.after_rows) {
+        return row;
+    }
+    if (leaves_[lane].info == nullptr) {
+        open(lane, row);
+    }
+    ResultRelInfo* leaf = leaves_[lane].info;
+    const bool has_triggers = leaf->ri_TrigDesc != nullptr && leaf->ri_TrigDesc->trig_insert_before_row;
+    if (!plan_.work.before_rows || (!has_triggers && leaf->ri_WithCheckOptions == NIL)) {
+        return row;
+    }
+
+    Assert(!IsInParallelMode());
+    TupleTableSlot* slot = ExecGetTriggerNewSlot(estate_, leaf);
+    const TupleConversionMap* to_leaf = pg::root_to_leaf_map(leaf, estate_);
+    slot = to_leaf != nullptr ? execute_attr_map_slot(to_leaf->attrMap, row, slot) : ExecCopySlot(slot, row);
+    ExecMaterializeSlot(slot);
+    if (has_triggers && !ExecBRInsertTriggers(estate_, leaf, slot)) {
+        return nullptr;
+    }
+    if (leaf->ri_WithCheckOptions != NIL) {
+        // A policy may read generated columns. The writer computes them again.
+        const TupleConstr* constraints = RelationGetDescr(leaf->ri_RelationDesc)->constr;
+        slot->tts_tableOid = RelationGetRelid(leaf->ri_RelationDesc);
+        if (constraints != nullptr && constraints->has_generated_stored) {
+            ExecComputeStoredGenerated(leaf, estate_, slot, CMD_INSERT);
+        }
+        ExecWithCheckOptions(WCO_RLS_INSERT_CHECK, leaf, slot, estate_);
+    }
+    return to_leaf != nullptr ? execute_attr_map_slot(ExecGetChildToRootMap(leaf)->attrMap, slot, target_slot_) : slot;
+}
+
+// The writer reports only that some key may be violated. Checking another one again does no harm, provided that the
+// row is in its index.
+List* InsertSteps::deferred_indexes(ResultRelInfo* leaf, TupleTableSlot* row) {
+    if (leaf->ri_IndexRelationDescs == nullptr) {
+        ExecOpenIndices(leaf, castNode(ModifyTable, statement_->ps.plan)->onConflictAction != ONCONFLICT_NONE);
+    }
+    ExprContext* context = GetPerTupleExprContext(estate_);
+    context->ecxt_scantuple = row;
+    List* indexes = NIL;
+    for (int i = 0; i < leaf->ri_NumIndices; ++i) {
+        IndexInfo* index = leaf->ri_IndexRelationInfo[i];
+        if (leaf->ri_IndexRelationDescs[i]->rd_index->indimmediate) {
+            continue;
+        }
+        if (index->ii_PredicateState == nullptr) {
+            index->ii_PredicateState = ExecPrepareQual(index->ii_Predicate, estate_);
+        }
+        if (ExecQual(index->ii_PredicateState, context)) {
+            indexes = lappend_oid(indexes, RelationGetRelid(leaf->ri_IndexRelationDescs[i]));
+        }
+    }
+    return indexes;
+}
+
+void InsertSteps::after(LaneId lane, const RowOutcome& outcome) {
+    ResultRelInfo* leaf = leaves_[lane].info;
+    Assert(leaf != nullptr && !IsInParallelMode());
+    const List* foreign_keys = filters_keys_ ? leaves_[lane].foreign_keys : NIL;
+    HeapTuple stored = reader_.read(leaf->ri_RelationDesc, ItemPointerGetBlockNumberNoCheck(&outcome.place),
+                                    ItemPointerGetOffsetNumberNoCheck(&outcome.place));
+    TupleTableSlot* row = ExecStoreBufferHeapTuple(stored, ExecGetReturningSlot(estate_, leaf), reader_.buffer());
+
+    List* to_recheck = outcome.needs_recheck ? deferred_indexes(leaf, row) : NIL;
+    if (statement_->mt_transition_capture != nullptr) {
+        statement_->mt_transition_capture->tcs_original_insert_tuple = nullptr;  // left from a row on the stock path
+    }
+    if (foreign_keys != NIL) {
+        key_filter_->hide_known_keys(foreign_keys, row);
+    }
+    ExecARInsertTriggers(estate_, leaf, row, to_recheck, statement_->mt_transition_capture);
+    ForeignKeyFilter::show_all(foreign_keys);
+    list_free(to_recheck);
+
+    if (leaf->ri_WithCheckOptions != NIL) {
+        ExecWithCheckOptions(WCO_VIEW_CHECK, leaf, row, estate_);
+    }
+    if (leaf->ri_projectReturning != nullptr) {
+        ResetExprContext(leaf->ri_projectReturning->pi_exprContext);
+        receiver_->receiveSlot(with_values_in_memory(pg::project_inserted_row(leaf, row, estate_), estate_), receiver_);
+        if (statement_->ps.instrument != nullptr) {
+            InstrUpdateTupleCount(statement_->ps.instrument, 1);
+        }
+    }
+    ExecClearTuple(row);
+}
+
+void InsertSteps::finish() {
+    if (key_filter_ != nullptr) {
+        key_filter_->verify_witnesses();
+    }
+}
+
+}  // namespace braid::write

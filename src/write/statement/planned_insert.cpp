@@ -1,0 +1,43 @@
+#include "braid/write/statement/planned_insert.hpp"
+
+#include "braid/pg/nodes.hpp"
+
+namespace braid::write {
+namespace {
+
+enum Field { kSource, kKnownLarge, kCallerAllowsWorkers, kCode, kRowCode, kInitParams, kParallelStatement };
+
+List* to_list(const CodeUses& code) { return pg::list_of({code.functions, code.types, code.sequences}); }
+
+CodeUses code_from(const List* lists) {
+    return {static_cast<List*>(linitial(lists)), static_cast<List*>(lsecond(lists)), static_cast<List*>(lthird(lists))};
+}
+
+}  // namespace
+
+List* PlannedInsert::to_private() const {
+    List* parameters = NIL;
+    for (int id = -1; (id = bms_next_member(init_params, id)) >= 0;) {
+        parameters = lappend_int(parameters, id);
+    }
+    return pg::list_of({makeInteger(static_cast<int>(source)), makeBoolean(known_large),
+                        makeBoolean(caller_allows_workers), to_list(code), to_list(row_code), parameters,
+                        parallel_statement});
+}
+
+PlannedInsert PlannedInsert::from_private(const List* fields) {
+    const auto list = [&](Field field) { return static_cast<List*>(list_nth(fields, field)); };
+    PlannedInsert plan;
+    plan.source = static_cast<SourceKind>(intVal(list_nth(fields, kSource)));
+    plan.known_large = boolVal(list_nth(fields, kKnownLarge));
+    plan.caller_allows_workers = boolVal(list_nth(fields, kCallerAllowsWorkers));
+    plan.code = code_from(list(kCode));
+    plan.row_code = code_from(list(kRowCode));
+    for (const int id : pg::each<int>(list(kInitParams))) {
+        plan.init_params = bms_add_member(plan.init_params, id);
+    }
+    plan.parallel_statement = static_cast<PlannedStmt*>(list_nth(fields, kParallelStatement));
+    return plan;
+}
+
+}  // namespace braid::write

@@ -1,0 +1,181 @@
+// Puts the statements that the executor has run into braid.last_write() and, if they were bulk writes, the other
+// records.
+
+#include "braid/write/statement/statement_records.hpp"
+
+#include "braid/pg/nodes.hpp"
+#include "braid/pg/unsafe/new_table_receiver.hpp"
+#include "braid/settings.hpp"
+#include "braid/write/report/last_write.hpp"
+#include "braid/write/statement/insert_node.hpp"
+
+namespace braid::write {
+namespace {
+
+// In the statement's own memory, and listed for as long as that lasts.
+struct RunningWrite {
+    dlist_node link;
+    const QueryDesc* query;
+    TimestampTz started_at;
+    MemoryContextCallback unlist;
+};
+
+dlist_head running_writes = DLIST_STATIC_INIT(running_writes);  // the latest first
+
+std::optional<TimestampTz> start_of(const QueryDesc* query) {
+    for (dlist_node* link = running_writes.head.next; link != &running_writes.head; link = link->next) {
+        if (const auto* write = reinterpret_cast<const RunningWrite*>(link); write->query == query) {
+            return write->started_at;
+        }
+    }
+    return std::nullopt;
+}
+
+// Calls `use` on each of the statement's ModifyTable nodes, those of its CTEs first.
+template <typename Use>
+void for_each_write(const QueryDesc* query, Use use) {
+    for (int i = list_length(query->estate->es_auxmodifytables) - 1; i >= 0; --i) {
+        auto* node = list_nth_node(ModifyTableState, query->estate->es_auxmodifytables, i);
+        if (&node->ps != query->planstate) {
+            use(node);
+        }
+    }
+    if (IsA(query->planstate, ModifyTableState)) {
+        use(castNode(ModifyTableState, query->planstate));
+    }
+}
+
+// The server does not count the rows of a write in a CTE or from a rule. They are those that it returns, if it has
+// RETURNING, and at most those that it is given.
+PlanState* counted_node(ModifyTableState* write) {
+    return castNode(ModifyTable, write->ps.plan)->returningLists != NIL ? &write->ps : outerPlanState(write);
+}
+
+uint64 rows_of(ModifyTableState* write) {
+    if (write->canSetTag) {
+        return write->ps.state->es_processed;
+    }
+    const Instrumentation* counts = counted_node(write)->instrument;
+    return static_cast<uint64>(counts->ntuples + counts->tuplecount);
+}
+
+Command command_of(const ModifyTableState* write) {
+    switch (write->operation) {
+        case CMD_UPDATE:
+            return Command::Update;
+        case CMD_DELETE:
+            return Command::Delete;
+        case CMD_MERGE:
+            return Command::Merge;
+        default:
+            return Command::Insert;
+    }
+}
+
+// The parser turns the SELECT of an INSERT, or its list of several rows, into an entry of the range table.
+bool has_row_source(const PlannedStmt* statement) {
+    for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(statement->rtable)) {
+        if (entry->rtekind == RTE_VALUES ||
+            (entry->rtekind == RTE_SUBQUERY && strcmp(entry->eref->aliasname, "*SELECT*") == 0)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// braid.force makes every statement a bulk write, but not those that triggers and foreign keys run for each row.
+bool counts_as_bulk(uint64 rows) { return rows >= kBulkRows || (settings::force && !inside_trigger()); }
+
+const char* reason_for_stock_plan(const QueryDesc* query, const ModifyTableState* write) {
+    if (&write->ps != query->planstate) {
+        return psprintf("the %s is inside a WITH clause, where it is not parallel. Run it as a statement of its own.",
+                        name_of(command_of(write)));
+    }
+    if (write->operation != CMD_INSERT) {
+        return blocker_of(command_of(write)).sentence();
+    }
+    return "the planner expected only a few rows, so the statement kept its stock plan. ANALYZE the tables that it "
+           "reads.";
+}
+
+void record_write(const QueryDesc* query, ModifyTableState* write, TimestampTz started_at) {
+    const Oid target = RelationGetRelid(write->rootResultRelInfo->ri_RelationDesc);
+    const uint64 rows = rows_of(write);
+    if (const InsertNode* node = InsertNode::below(&write->ps)) {
+        if (node->report.is_bulk) {
+            record_bulk_write(Command::Insert, target, started_at, rows, node->report);
+        }
+    } else if (counts_as_bulk(rows) &&
+               (rows > 1 || write->operation != CMD_INSERT || has_row_source(query->plannedstmt))) {
+        record_bulk_write(command_of(write), target, started_at, rows, {}, reason_for_stock_plan(query, write));
+    }
+}
+
+// It covers only loads and MERGE, so that a job's own UPDATE of its log does not hide the load before.
+void update_last_write(const QueryDesc* query) {
+    if (!query->plannedstmt->canSetTag || !IsA(query->planstate, ModifyTableState)) {
+        return;
+    }
+    const uint64 rows = query->estate->es_processed;
+    if (query->operation == CMD_MERGE) {
+        WriteReport report;
+        report.fallback_reasons = pg::list_of({blocker_of(Command::Merge).sentence()});
+        remember_last_write(rows, &report);
+    } else if (const InsertNode* node = InsertNode::below(query->planstate)) {
+        remember_last_write(rows, &node->report);
+    } else if (query->operation == CMD_INSERT && has_row_source(query->plannedstmt)) {
+        remember_last_write(rows, nullptr);
+    }
+}
+
+}  // namespace
+
+Blocker blocker_of(Command command) {
+    Assert(command != Command::Insert && command != Command::Copy);
+    const char* name = name_of(command);
+    if (command == Command::Merge) {
+        return {name, "may update or delete rows, which parallel mode forbids",
+                "Insert the new rows with INSERT ... SELECT.", false};
+    }
+    if (command == Command::Update || command == Command::Delete) {
+        return {name, "changes rows, which parallel mode forbids",
+                "To spread it over several transactions and workers, use a backfill.", false};
+    }
+    return {name, "writes its rows in one process", "Create a table, then fill it with INSERT ... SELECT.", false};
+}
+
+void note_start_of_write(QueryDesc* query, TimestampTz started_at) {
+    pg::in_context(query->estate->es_query_cxt, [&] {
+        auto* write = pg::make<RunningWrite>();
+        write->query = query;
+        write->started_at = started_at;
+        write->unlist = {[](void* link) { dlist_delete(static_cast<dlist_node*>(link)); }, &write->link, nullptr};
+        MemoryContextRegisterResetCallback(CurrentMemoryContext, &write->unlist);
+        dlist_push_head(&running_writes, &write->link);
+
+        for_each_write(query, [](ModifyTableState* node) {
+            if (!node->canSetTag && counted_node(node)->instrument == nullptr) {
+                counted_node(node)->instrument = InstrAlloc(1, INSTRUMENT_ROWS, false);
+            }
+        });
+    });
+}
+
+void record_end_of_write(QueryDesc* query) {
+    if (const std::optional<TimestampTz> started_at = start_of(query)) {
+        pg::in_context(query->estate->es_query_cxt, [&] {
+            for_each_write(query, [&](ModifyTableState* write) { record_write(query, write, *started_at); });
+            update_last_write(query);
+        });
+    }
+}
+
+void record_new_table(const QueryDesc* query, TimestampTz started_at) {
+    if (const uint64 rows = query->estate->es_processed; counts_as_bulk(rows)) {
+        const Oid target = pg::table_filled_by(query->dest);
+        const Command command = get_rel_relkind(target) == RELKIND_MATVIEW ? Command::Refresh : Command::CreateTableAs;
+        record_bulk_write(command, target, started_at, rows, {}, blocker_of(command).sentence());
+    }
+}
+
+}  // namespace braid::write
