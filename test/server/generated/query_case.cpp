@@ -6,7 +6,7 @@
 namespace generator {
 namespace {
 
-constexpr int keys = 8;
+constexpr int key_count = 8;
 
 // Leaves of uneven size, some of them indexed, some not to be scanned in parallel, and one partitioned again.
 std::string partitioned_table(const std::string& name, int ids, Random& random) {
@@ -16,7 +16,7 @@ std::string partitioned_table(const std::string& name, int ids, Random& random) 
         leaves.push_back(compose("{}_{}", name, leaves.size()));
         sql += compose("CREATE TABLE {} PARTITION OF {} FOR VALUES {};", leaves.back(), parent, bound);
     };
-    for (int k = 1; k < keys; ++k) add_leaf(name, compose("IN ({})", k));
+    for (int k = 1; k < key_count; ++k) add_leaf(name, compose("IN ({})", k));
     sql += compose("CREATE TABLE {}_inner PARTITION OF {} FOR VALUES IN (0) PARTITION BY HASH (id);", name, name);
     for (const int remainder : {0, 1}) add_leaf(name + "_inner", compose("WITH (MODULUS 2, REMAINDER {})", remainder));
     for (const std::string& leaf : leaves) {
@@ -28,7 +28,7 @@ std::string partitioned_table(const std::string& name, int ids, Random& random) 
            compose(
                "INSERT INTO {} SELECT id, least(id % 11, id % {}), nullif((random() * {})::int, 0), md5(id::text) "
                "FROM generate_series(1, {}) id WHERE random() < 0.8;",
-               name, keys, ids / 130, ids);
+               name, key_count, ids / 130, ids);
 }
 
 // Each gives the number in its hole. The last two pass it by reference.
@@ -105,7 +105,7 @@ std::string create_tables(const TableSet& set, Random& random) {
 Query fill_in(const Shape& shape, const TableSet& set, Holes holes, Random& random) {
     Filler filler(random, holes);
     std::string text = shape.query;
-    for (const auto& [hole, limit] : {std::pair<std::string, int>{"$k", keys}, {"$id", set.ids}, {"$n", 20}}) {
+    for (const auto& [hole, limit] : {std::pair<std::string, int>{"$k", key_count}, {"$id", set.ids}, {"$n", 20}}) {
         for (std::size_t at = text.find(hole); at != std::string::npos; at = text.find(hole))
             text.replace(at, hole.size(), filler.expression_for(random.between(0, limit - 1)));
     }
