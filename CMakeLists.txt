@@ -45,7 +45,7 @@ endfunction()
 
 # No server include path here, so a server header that leaks into policy/ fails the build.
 file(GLOB policy_sources CONFIGURE_DEPENDS src/policy/*.cpp src/buffer/destination_buffers.cpp
-    src/write/plan/write_plan.cpp)
+    src/write/plan/write_plan.cpp src/write/plan/memory_shares.cpp)
 add_test_program(unit_tests test/unit ${policy_sources})
 target_include_directories(unit_tests PRIVATE include)
 target_link_libraries(unit_tests PRIVATE sanitizers)

@@ -1,6 +1,6 @@
 # Read after the Makefile by the scripts' builds. Compiling the server's headers once makes them twice as fast.
 precompiled = obj/server.hpp
-uses_server = $(filter-out obj/policy/% obj/write/plan/write_plan.o,$(OBJS))
+uses_server = $(filter-out obj/policy/% obj/write/plan/write_plan.o obj/write/plan/memory_shares.o,$(OBJS))
 
 $(precompiled).gch: include/braid/pg/server.hpp Makefile
 	@mkdir -p $(@D)

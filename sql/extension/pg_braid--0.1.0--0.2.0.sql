@@ -22,3 +22,13 @@ GRANT SELECT ON braid.write_stats TO PUBLIC;
 
 CREATE FUNCTION braid.reset_write_stats() RETURNS void AS 'MODULE_PATHNAME', 'braid_reset_write_stats' LANGUAGE C;
 REVOKE ALL ON FUNCTION braid.reset_write_stats() FROM PUBLIC;
+
+DO $$
+DECLARE
+    cure text := (SELECT hint FROM braid.write_blockers('braid.backfill_jobs', 'copy') WHERE object = 'another extension');
+BEGIN
+    IF cure IS NOT NULL THEN
+        RAISE WARNING 'pg_braid is loaded after another extension that watches COPY, so no COPY will be parallel'
+        USING HINT = cure;
+    END IF;
+END $$;

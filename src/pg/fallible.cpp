@@ -81,6 +81,7 @@ bool node_could_raise_error(Node* node) {
         case T_SortGroupClause:
         case T_TargetEntry:
         case T_Var:
+        case T_WindowClause:
             return false;
         default:
             return true;

@@ -20,7 +20,30 @@ List* member_plans(Plan* plan) {
     }
 }
 
+// Positional, so that equal expressions keep their own values. Constants stay: ModifyTable insists on a NULL
+// constant for each dropped or generated column.
+List* pass_through_list(const List* source_list) {
+    List* list = NIL;
+    for (TargetEntry* source : pg::each<TargetEntry*>(source_list)) {
+        TargetEntry* entry = flatCopyTargetEntry(source);
+        if (!IsA(source->expr, Const)) {
+            entry->expr = &makeVarFromTargetEntry(OUTER_VAR, source)->xpr;
+        }
+        list = lappend(list, entry);
+    }
+    return list;
+}
+
 }  // namespace
+
+void stand_above(Plan* node, Plan* child) {
+    outerPlan(node) = child;
+    node->targetlist = pass_through_list(child->targetlist);
+    node->startup_cost = child->startup_cost;
+    node->total_cost = child->total_cost;
+    node->plan_rows = child->plan_rows;
+    node->plan_width = child->plan_width;
+}
 
 List* child_places(Plan* plan) {
     List* places = NIL;

@@ -30,6 +30,10 @@ ErrorData* try_in_subtransaction(void (*body)(void*), void* argument) {
     ReleaseCurrentSubTransaction();
     MemoryContextSwitchTo(memory);
     CurrentResourceOwner = owner;
+    if (error != nullptr && (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION ||
+                             ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK)) {
+        ReThrowError(error);
+    }
     return error;
 }
 

@@ -100,7 +100,13 @@ BOOST_AUTO_TEST_CASE(leader_writes_alone_when_shared_memory_is_short) {
     resources.shared_allowance = kLeastSharedAllowance;
     BOOST_TEST(plan().writers == 3);
     --resources.shared_allowance;
-    BOOST_TEST((plan().writers == 1 && plan().lacks_shared_memory && plan().memory.headroom == 0));
+    BOOST_TEST(
+        (plan().writers == 1 && plan().why_one_writer == WhyOneWriter::SharedMemory && plan().memory.headroom == 0));
+}
+
+BOOST_AUTO_TEST_CASE(leader_writes_a_temporary_table_alone) {
+    leaf.is_temporary = true;
+    BOOST_TEST((plan().writers == 1 && plan().why_one_writer == WhyOneWriter::TemporaryTable));
 }
 
 BOOST_AUTO_TEST_CASE(shares_of_memory_keep_within_every_cap) {

@@ -17,18 +17,32 @@ void with_cached_row(int cache, Oid key, Use use) {
     }
 }
 
-// Calls `use(tuple, form, descriptor)` on each row of `catalog` whose `column`, the first of `index`, equals `key`.
 template <typename Form, typename Use>
-void scan_catalog(Oid catalog, Oid index, AttrNumber column, Oid key, Use use) {
-    ScanKeyData scan_key;
-    ScanKeyInit(&scan_key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key));
+void scan_catalog_by(Oid catalog, Oid index, ScanKey key, Use use) {
     Relation relation = table_open(catalog, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(relation, index, true, nullptr, 1, &scan_key);
+    SysScanDesc scan = systable_beginscan(relation, index, true, nullptr, 1, key);
     while (HeapTuple tuple = systable_getnext(scan)) {
         use(tuple, reinterpret_cast<Form>(GETSTRUCT(tuple)), RelationGetDescr(relation));
     }
     systable_endscan(scan);
     table_close(relation, AccessShareLock);
+}
+
+// Calls `use(tuple, form, descriptor)` on each row of `catalog` whose `column`, the first of `index`, equals `key`.
+template <typename Form, typename Use>
+void scan_catalog(Oid catalog, Oid index, AttrNumber column, Oid key, Use use) {
+    ScanKeyData scan_key;
+    ScanKeyInit(&scan_key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key));
+    scan_catalog_by<Form>(catalog, index, &scan_key, use);
+}
+
+// Calls `use(form)` on each row of `catalog` that is not built in. `index` is the one on its OID column.
+template <typename Form, typename Use>
+void scan_users_objects(Oid catalog, Oid index, AttrNumber column, Use use) {
+    ScanKeyData scan_key;
+    ScanKeyInit(&scan_key, column, BTGreaterEqualStrategyNumber, F_OIDGE, ObjectIdGetDatum(FirstNormalObjectId));
+    scan_catalog_by<Form>(catalog, index, &scan_key,
+                          [&](HeapTuple /*tuple*/, Form form, TupleDesc /*descriptor*/) { use(form); });
 }
 
 inline std::optional<Datum> column_of(HeapTuple tuple, TupleDesc descriptor, AttrNumber column) {
@@ -45,6 +59,23 @@ inline std::optional<Datum> column_of(HeapTuple tuple, int cache, AttrNumber col
 
 inline Node* stored_expression(std::optional<Datum> source) {
     return source ? static_cast<Node*>(stringToNode(TextDatumGetCString(*source))) : nullptr;
+}
+
+inline std::span<const Oid> oids_in(std::optional<Datum> vector) {
+    if (!vector) {
+        return {};
+    }
+    const auto* oids = reinterpret_cast<const oidvector*>(DatumGetPointer(*vector));
+    return {oids->values, static_cast<size_t>(oids->dim1)};
+}
+
+// Whether a function is in C. One that does not exist counts as such.
+inline bool is_compiled(Oid function) {
+    bool compiled = true;
+    with_cached_row<Form_pg_proc>(PROCOID, function, [&](HeapTuple /*row*/, Form_pg_proc form) {
+        compiled = form->prolang == INTERNALlanguageId || form->prolang == ClanguageId;
+    });
+    return compiled;
 }
 
 inline Oid access_method_of(Oid relation) {
@@ -72,6 +103,8 @@ inline const char* describe_object(Oid catalog, Oid object, int column = 0) {
     const char* description = getObjectDescription(&address, true);
     return description != nullptr ? description : "a dropped object";
 }
+
+inline const char* describe_relation(Oid relation) { return describe_object(RelationRelationId, relation); }
 
 // Quoted and, where the search path needs it, qualified.
 inline const char* relation_name(Oid relation) {

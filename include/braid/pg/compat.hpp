@@ -44,6 +44,39 @@ inline bool is_json_query([[maybe_unused]] const Node* node) {
 #endif
 }
 
+inline bool is_json_constructor([[maybe_unused]] const Node* node) {
+#if PG_VERSION_NUM >= 160000
+    return IsA(node, JsonConstructorExpr);
+#else
+    return false;
+#endif
+}
+
+// The type that a call of pg_input_is_valid() or pg_input_error_info() names with a constant, if any.
+inline Oid type_tried_by([[maybe_unused]] const FuncExpr* call) {
+    Oid type = InvalidOid;
+#if PG_VERSION_NUM >= 160000
+    if (call->funcid == F_PG_INPUT_IS_VALID || call->funcid == F_PG_INPUT_ERROR_INFO) {
+        if (const auto* name = static_cast<const Const*>(llast(call->args)); IsA(name, Const) && !name->constisnull) {
+            // The call itself reports a name that is not valid, and only if it runs.
+            List* parts = NIL;
+            if (SplitIdentifierString(TextDatumGetCString(name->constvalue), '.', &parts) && parts != NIL) {
+                const std::string_view last = static_cast<char*>(llast(parts));
+                const char* base = pnstrdup(last.data(), std::min(last.find_first_of("[("), last.size()));
+                const Oid schema =
+                    list_length(parts) > 1
+                        ? get_namespace_oid(static_cast<char*>(list_nth(parts, list_length(parts) - 2)), true)
+                        : InvalidOid;
+                type = list_length(parts) == 1 ? TypenameGetTypid(base)
+                                               : GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(base),
+                                                                 ObjectIdGetDatum(schema));
+            }
+        }
+    }
+#endif
+    return type;
+}
+
 inline bool is_varlena_column(TupleDesc descriptor, int index) {
 #if PG_VERSION_NUM >= 180000
     return TupleDescCompactAttr(descriptor, index)->attlen == -1;
@@ -120,6 +153,14 @@ inline TupleConversionMap* init_root_to_leaf_map(ResultRelInfo* leaf, [[maybe_un
     leaf->ri_RootToPartitionMap = convert_tuples_by_name(RelationGetDescr(leaf->ri_RootResultRelInfo->ri_RelationDesc),
                                                          RelationGetDescr(leaf->ri_RelationDesc));
     return leaf->ri_RootToPartitionMap;
+#endif
+}
+
+inline AttrMap* attribute_map(TupleDesc from, TupleDesc to) {
+#if PG_VERSION_NUM >= 160000
+    return build_attrmap_by_name(from, to, false);
+#else
+    return build_attrmap_by_name(from, to);
 #endif
 }
 

@@ -68,8 +68,9 @@ void visit_nodes(Node* root, Visit visit) {
             if (node == nullptr || !(*static_cast<Visit*>(context))(node)) {
                 return false;
             }
-            return IsA(node, Query) ? query_tree_walker(castNode(Query, node), as_walker(walk), context, 0)
-                                    : expression_tree_walker(node, as_walker(walk), context);
+            return IsA(node, Query)
+                       ? query_tree_walker(castNode(Query, node), as_walker(walk), context, QTW_EXAMINE_SORTGROUP)
+                       : expression_tree_walker(node, as_walker(walk), context);
         }
     };
     Walker::walk(root, &visit);
@@ -84,6 +85,21 @@ bool has_node(const void* root, Test test) {
     });
     return found;
 }
+
+// The functions that the node itself calls.
+template <typename Use>
+void for_each_function_in(Node* node, Use use) {
+    check_functions_in_node(
+        node,
+        [](Oid function, void* context) {
+            (*static_cast<Use*>(context))(function);
+            return false;
+        },
+        &use);
+}
+
+// Makes `node` pass on the rows of an INSERT's finished source.
+void stand_above(Plan* node, Plan* child);
 
 // The places that hold a plan's children, so that a caller can also replace them.
 List* child_places(Plan* plan);

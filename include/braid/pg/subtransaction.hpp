@@ -5,6 +5,7 @@
 namespace braid::pg {
 
 // Runs `body` in a subtransaction. If it raises an error, all that it did is undone and the error is returned.
+// A cancel, a deadlock or a serialization failure is raised again.
 ErrorData* try_in_subtransaction(void (*body)(void*), void* argument);
 
 template <typename Body>

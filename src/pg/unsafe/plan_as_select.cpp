@@ -19,7 +19,8 @@ void restore_label(PlannerInfo* root, RelOptInfo* rel, Index index, RangeTblEntr
     }
 }
 
-// A SELECT's target list is not expanded to the table's columns, and omitted domain columns must still be checked.
+}  // namespace
+
 void expand_target_list(Query* query) {
     PlannerInfo* root = makeNode(PlannerInfo);
     root->parse = query;
@@ -28,9 +29,7 @@ void expand_target_list(Query* query) {
     query->targetList = root->processed_tlist;
 }
 
-}  // namespace
-
-// No other query both writes a table and may have parallel paths.
+// A function that runs during planning can plan other queries. Only ours both writes a table and may be parallel.
 bool is_planned_as_select(const PlannerInfo* root) {
     return relabelled != nullptr && root->parent_root == nullptr && root->parse->resultRelation != 0 &&
            root->glob->parallelModeOK;
@@ -38,7 +37,6 @@ bool is_planned_as_select(const PlannerInfo* root) {
 
 PlannedStmt* plan_as_select(const PlannerCall& call) {
     Assert(call.query->commandType == CMD_INSERT && !call.query->hasModifyingCTE);
-    expand_target_list(call.query);
     call.query->commandType = CMD_SELECT;
     call.query->queryId = 0;  // or statistics would count the statement as planned twice
 

@@ -1,13 +1,15 @@
 // The server gives a worker the leader's settings, roles, snapshots, timestamps and libraries. It leaves out these:
 //
 //   - The transaction's isolation level, READ WRITE and DEFERRABLE. A worker has the session's defaults.
+//   - The replication origin, which marks each WAL record.
 //   - Which custom settings exist. One that was set and reset reads '' in the leader, and is unknown to a worker. One
 //     that was added to the configuration after the leader connected is unknown there, and reads '' in a worker.
 //   - That the leader has checked the statement's privileges. A worker checks again, against later catalogs.
 //   - The client's encoding, and where each setting came from.
 //
-// The leader describes the first two in a hidden setting, which the server then copies. A worker that finds it set
-// makes the first three good before it starts its plan. Code that reads the last stays in the leader.
+// The leader describes the modes, the origin and the custom settings in a hidden setting, which the server then copies.
+// A worker that finds it set adopts them, and skips the privilege check, before it starts its plan. The encoding and
+// the sources cannot be copied, so code that reads them stays in the leader.
 
 #include "braid/pg/unsafe/shared_session.hpp"
 
@@ -19,9 +21,10 @@ namespace {
 
 constexpr const char* kSettingName = "braid.leader_session";
 
-// A digit each for the isolation level, READ ONLY and DEFERRABLE; then the custom settings, each between spaces.
+// A digit each for the isolation level, READ ONLY and DEFERRABLE, and five for the origin; then the custom settings,
+// each between spaces.
 char* leader_session = nullptr;
-constexpr int kDigits = 3;
+constexpr int kDigits = 8;
 
 int transaction_level = 1;
 ExecutorStart_hook_type previous_start = nullptr;
@@ -32,7 +35,8 @@ bool is_placeholder(const config_generic* setting) { return (setting->flags & GU
 const char* describe_session() {
     StringInfoData text;
     initStringInfo(&text);
-    appendStringInfo(&text, "%d%d%d ", XactIsoLevel, XactReadOnly ? 1 : 0, XactDeferrable ? 1 : 0);
+    appendStringInfo(&text, "%d%d%d%05d ", XactIsoLevel, XactReadOnly ? 1 : 0, XactDeferrable ? 1 : 0,
+                     replorigin_session_origin);
     for (const config_generic* setting : all_settings()) {
         if (is_placeholder(setting)) {
             appendStringInfo(&text, "%s ", setting->name);
@@ -66,6 +70,8 @@ void adopt_leaders_session() {
     XactIsoLevel = leader_session[0] - '0';
     XactReadOnly = leader_session[1] == '1';
     XactDeferrable = leader_session[2] == '1';
+    // Not replorigin_session_setup(): the origin is the leader's, which also writes the commit.
+    replorigin_session_origin = static_cast<RepOriginId>(atoi(leader_session + 3));
 
     List* names = NIL;
     for (std::string_view rest = leader_session + kDigits + 1; !rest.empty(); rest.remove_prefix(rest.find(' ') + 1)) {

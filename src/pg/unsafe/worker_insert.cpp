@@ -39,6 +39,8 @@ void as_if_leader(Insert insert) {
 
 }  // namespace
 
+void call_as_if_leader(void (*call)()) { as_if_leader(call); }
+
 void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId command, int options,
                   BufferAccessStrategy ring) {
     // A state that lived longer would keep a pin for each leaf, and on 16 and later set ever more pages aside.

@@ -41,8 +41,8 @@ void create_shared(const ParallelContext* context, void* memory) {
     }
 }
 
-// Nothing in here checks for interrupts. The new handles do not know their workers, or one that has gone would count
-// as a lost connection.
+// Nothing in here checks for interrupts. The new queue handles are given no background worker handle. With one, a
+// worker that exits before it has started would be reported as a lost connection.
 void launch(ParallelContext* context, void* memory) {
     LaunchParallelWorkers(context);
     in_context(TopTransactionContext, [&] {

@@ -1,11 +1,13 @@
 // A batch is applied in pieces, each in three phases: check its rows, insert them into the heap, and index them. The
 // writer is inside the leaf's lane throughout. Only the heap insert runs with the worker's number hidden, and under
-// logical WAL only it passes the WalGate. No user code runs there.
+// logical WAL only it passes the ToastDecodingGate. No user code runs there.
 
 #include "braid/write/apply/append_applier.hpp"
 
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/pg/row_checks.hpp"
+#include "braid/pg/unsafe/command_counter.hpp"
 #include "braid/pg/unsafe/executor_state.hpp"
 #include "braid/pg/unsafe/worker_insert.hpp"
 #include "braid/write/apply/index_errors.hpp"
@@ -18,9 +20,10 @@ constexpr size_t kMostRows = 1024;
 constexpr size_t kMostBytes = 256 * 1024;
 
 // Most tables have at most NOT NULL constraints, and most rows no NULL.
-bool needs_checking(const OpenLeaf* leaf, HeapTuple row) {
+bool needs_preparing(const OpenLeaf* leaf, HeapTuple row) {
     const TupleConstr* constraints = RelationGetDescr(leaf->table())->constr;
-    return leaf->from_target != nullptr || leaf->check_bounds_first || leaf->check_bounds_last ||
+    return leaf->from_target != nullptr || leaf->fires_triggers || leaf->info.ri_WithCheckOptions != NIL ||
+           leaf->check_bounds_first || leaf->check_bounds_last ||
            (constraints != nullptr && (constraints->num_check > 0 || constraints->has_generated_stored ||
                                        (constraints->has_not_null && HeapTupleHasNulls(row))));
 }
@@ -31,11 +34,11 @@ AppendApplier::AppendApplier(const SharedParts& shared, WriterId writer, LeafLoc
                              EState* estate)
     : estate_(estate),
       target_(shared.header->target),
-      wal_gate_(shared.wal_gate),
+      decoding_gate_(shared.decoding_gate),
       lines_(shared.line_log),
       outcomes_(shared.header->plan.work.after_rows ? shared.outcomes : std::span<RowOutcome>()),
       leaves_({shared.header->plan, target_, shared.leaves, shared.extents, shared.statistics,
-               shared.buffer_ring(writer), locks, root, estate}),
+               static_cast<List*>(stringToNode(shared.policies)), shared.buffer_ring(writer), locks, root, estate}),
       sorted_runs_(shared.header->plan, shared.index_backlog, lines_, &leaves_, locks),
       scratch_(AllocSetContextCreate(CurrentMemoryContext, "braid batch", 32 * 1024, 32 * 1024, 1024 * 1024)),
       target_slot_(MakeSingleTupleTableSlot(RelationGetDescr(root->ri_RelationDesc), &TTSOpsHeapTuple)),
@@ -62,15 +65,16 @@ uint32 AppendApplier::apply(LaneId lane, buffer::Segment* batch) {
     pg::with_query_memory(estate_, leaf->memory, [&] {
         pg::in_context(scratch_, [&] {
             buffer::for_each_row(batch, [&](const HeapTupleData& flat_row) {
-                Row& next = rows_[row_count_++];
+                Row& next = rows_[row_count_];
                 next.tag = buffer::tag_of(flat_row.t_data);
                 blame_line(next.tag.line);
                 HeapTuple row = &(next.carrier.tuple = flat_row);
-                if (needs_checking(leaf, row)) {
-                    check_row(leaf, row);
+                if (needs_preparing(leaf, row) && !prepare_row(leaf, row)) {
+                    return;
                 }
+                ++row_count_;
                 bytes_ += row->t_len;
-                may_toast_ = may_toast_ || row->t_len > TOAST_TUPLE_THRESHOLD || HeapTupleHasExternal(row);
+                may_toast_ = may_toast_ || pg::may_be_toasted(row);
                 if (row_count_ == kMostRows || bytes_ >= kMostBytes) {
                     stored += flush(leaf);
                 }
@@ -99,35 +103,40 @@ void AppendApplier::close() {
     leaves_.close_all();
 }
 
-// Replaces `row` when the leaf needs other contents.
-void AppendApplier::check_row(OpenLeaf* leaf, HeapTuple row) {
+// Replaces `row` when the leaf needs other contents. Returns false if a trigger skips it.
+bool AppendApplier::prepare_row(OpenLeaf* leaf, HeapTuple row) {
     CHECK_FOR_INTERRUPTS();
-    const TupleConstr* constraints = RelationGetDescr(leaf->table())->constr;
-    const bool generates = constraints != nullptr && constraints->has_generated_stored;
     TupleTableSlot* slot = leaf->slot;
     if (leaf->from_target != nullptr) {
         execute_attr_map_slot(leaf->from_target->attrMap, ExecStoreHeapTuple(row, target_slot_, false), slot);
     } else {
         ExecStoreHeapTuple(row, slot, false);
     }
-    slot->tts_tableOid = RelationGetRelid(leaf->table());
-
-    if (leaf->check_bounds_first) {
-        ExecPartitionCheck(&leaf->info, slot, estate_, true);
+    const bool is_kept = !leaf->fires_triggers || ExecBRInsertTriggers(estate_, &leaf->info, slot);
+    if (is_kept && leaf->checks_rows) {
+        check_row(leaf, slot);
     }
-    if (generates) {
-        ExecComputeStoredGenerated(&leaf->info, estate_, slot, CMD_INSERT);
-    }
-    if (constraints != nullptr) {
-        ExecConstraints(&leaf->info, slot, estate_);
-    }
-    if (leaf->check_bounds_last) {
-        ExecPartitionCheck(&leaf->info, slot, estate_, true);
-    }
-    if (generates || leaf->from_target != nullptr) {
+    const TupleConstr* constraints = RelationGetDescr(leaf->table())->constr;
+    if (is_kept && (leaf->from_target != nullptr || leaf->fires_triggers ||
+                    (constraints != nullptr && constraints->has_generated_stored))) {
         *row = *ExecCopySlotHeapTuple(slot);
     }
+    ExecClearTuple(slot);
     ResetPerTupleExprContext(estate_);
+    return is_kept;
+}
+
+void AppendApplier::check_row(OpenLeaf* leaf, TupleTableSlot* row) {
+    if (leaf->check_bounds_first) {
+        ExecPartitionCheck(&leaf->info, row, estate_, true);
+    }
+    pg::complete_and_check_policies(&leaf->info, row, estate_);
+    if (RelationGetDescr(leaf->table())->constr != nullptr) {
+        ExecConstraints(&leaf->info, row, estate_);
+    }
+    if (leaf->check_bounds_last) {
+        ExecPartitionCheck(&leaf->info, row, estate_, true);
+    }
 }
 
 // Returns how many of the rows were stored.
@@ -175,11 +184,14 @@ void AppendApplier::insert_into_heap(OpenLeaf* leaf, std::span<Row> rows) {
     // This goes by wal_level and not by the slots that exist, since one can be created at any time.
     const bool decodable = RelationIsLogicallyLogged(leaf->table());
     if (decodable) {
-        wal_gate_->enter(may_toast_);
+        decoding_gate_->enter(may_toast_);
     }
     pg::multi_insert(leaf->table(), carriers, target_.command, target_.insert_options, leaves_.buffer_ring());
     if (decodable) {
-        wal_gate_->leave(may_toast_);
+        decoding_gate_->leave(may_toast_);
+    }
+    if (may_toast_) {
+        pg::start_unused_command_after_toasting();
     }
     leaf->growth.after_insert(carriers);
     for (Row& row : rows) {

@@ -30,8 +30,8 @@ void LeafGrowth::before_insert(size_t bytes) {
     }
 }
 
-// This runs outside the lane. A lane that keeps some writers apart may do so because the leader extends the leaf
-// without the extension lock, so such a leaf is not grown from here.
+// This runs outside the lane, so only for a leaf that any writers may share. In any other, the leader might be
+// extending the file without the extension lock.
 void LeafGrowth::between_batches() {
     const BlockNumber pages_in_use = pg_atomic_read_u32(&extent_->pages_in_use);
     const BlockNumber promised = pg_atomic_read_u32(&extent_->pages_promised);

@@ -1,9 +1,10 @@
-// A leaf is opened as ExecInitPartitionInfo() and ExecInitRoutingInfo() would open it, less triggers, policies and
-// RETURNING, which are the leader's. The leader holds its lock by then.
+// A leaf is opened as ExecInitPartitionInfo() and ExecInitRoutingInfo() would open it, less what only the
+// leader's steps need. The leader holds its lock by then.
 
 #include "braid/write/apply/open_leaves.hpp"
 
 #include "braid/pg/memory.hpp"
+#include "braid/pg/nodes.hpp"
 #include "braid/pg/unsafe/executor_state.hpp"
 #include "braid/pg/unsafe/index_internals.hpp"
 
@@ -59,6 +60,7 @@ void set_indexes_apart(OpenLeaf* leaf, const IndexUpkeep& upkeep) {
         leaf->sorted_positions[leaf->sorted_count++] = skip(oid);
     }
     std::ranges::for_each(without_padding(upkeep.built_afterwards), skip);
+    std::ranges::for_each(without_padding(upkeep.by_leader), skip);
     leaf->has_row_by_row_indexes = skipped < indexes.size();
 }
 
@@ -93,7 +95,7 @@ bool OpenLeaves::open(LaneId lane) {
     if (by_lane_[lane] != nullptr) {
         return true;
     }
-    if (!setup_.locks->await(lane, LockBoard::kHeap)) {
+    if (!setup_.locks->await(lane, LeafLockRequests::kHeap)) {
         return false;
     }
     OpenLeaf*& place = in_order_[opened_++ % in_order_.size()];
@@ -113,6 +115,7 @@ OpenLeaf* OpenLeaves::make_leaf(LaneId lane, MemoryContext memory) {
     leaf->lane = lane;
     leaf->memory = memory;
     const bool routed = facts.oid != setup_.target.table;
+    leaf->checks_rows = !setup_.plan.work.checks_rows;
     leaf->check_bounds_first = routed && facts.check_bounds && !facts.has_before_trigger;
     leaf->check_bounds_last = routed ? facts.has_before_trigger : facts.check_bounds;
 
@@ -125,6 +128,9 @@ OpenLeaf* OpenLeaves::make_leaf(LaneId lane, MemoryContext memory) {
         pg::with_query_memory(setup_.estate, memory,
                               [&] { leaf->from_target = pg::init_root_to_leaf_map(&leaf->info, setup_.estate); });
     }
+    leaf->fires_triggers =
+        facts.has_before_trigger && !setup_.plan.work.prepares_rows && leaf->info.ri_TrigDesc != nullptr;
+    prepare_policies(leaf);
     leaf->slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
     leaf->growth = LeafGrowth(table, &setup_.extents[lane], setup_.plan.access_to(facts) == policy::Access::Shared,
                               setup_.buffer_ring);
@@ -142,11 +148,27 @@ OpenLeaf* OpenLeaves::make_leaf(LaneId lane, MemoryContext memory) {
     return leaf;
 }
 
+void OpenLeaves::prepare_policies(OpenLeaf* leaf) const {
+    if (setup_.policies == NIL) {
+        return;
+    }
+    const AttrMap* map =
+        pg::attribute_map(RelationGetDescr(leaf->table()), RelationGetDescr(setup_.root->ri_RelationDesc));
+    bool has_whole_row = false;
+    leaf->info.ri_WithCheckOptions = castNode(
+        List, map_variable_attnos(pg::as_node(setup_.policies), static_cast<int>(setup_.target.range_table_index), 0,
+                                  map, leaf->table()->rd_rel->reltype, &has_whole_row));
+    for (const WithCheckOption* policy : pg::each<const WithCheckOption*>(leaf->info.ri_WithCheckOptions)) {
+        leaf->info.ri_WithCheckOptionExprs =
+            lappend(leaf->info.ri_WithCheckOptionExprs, ExecInitQual(castNode(List, policy->qual), nullptr));
+    }
+}
+
 void OpenLeaves::prepare_toast(OpenLeaf* leaf) {
     if (std::exchange(leaf->toast_is_ready, true) || !OidIsValid(leaf->table()->rd_rel->reltoastrelid)) {
         return;
     }
-    setup_.locks->await(leaf->lane, LockBoard::kToast);
+    setup_.locks->await(leaf->lane, LeafLockRequests::kToast);
     pg::in_context(leaf->memory, [&] { leaf->toast.open(leaf->table()->rd_rel->reltoastrelid, RowExclusiveLock); });
     verify_wal_agreement(leaf->toast.table, leaf->toast.indexes, leaf->toast.index_count);
 }

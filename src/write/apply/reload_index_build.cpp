@@ -22,10 +22,6 @@ bool try_to_rebuild(Relation table, Relation index) {
     if (error == nullptr) {
         return true;
     }
-    const int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-    if (category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK) {
-        ReThrowError(error);
-    }
     elog(DEBUG1, "pg_braid adds index entries one by one, because building an index failed: %s", error->message);
     return false;
 }
@@ -52,7 +48,7 @@ void add_entries(Relation table, Relation index, LineLog* lines) {
     pg::finish_index_inserts(index, info);
 }
 
-// A function that has stored rows meanwhile has also added their entries. The old file outlasts any rollback.
+// An index that is not empty gets a new file, which leaves the old one intact for a rollback.
 void build(Relation table, Relation index, bool may_have_entries, LineLog* lines) {
     const bool is_large =
         RelationGetNumberOfBlocks(table) >= (settings::force ? kForcedLeastPages : kLeastPagesToRebuild);
@@ -80,21 +76,19 @@ void build_uncounted(Oid table_oid, std::span<const Oid> indexes, bool may_have_
         table_close(table, NoLock);
         return true;
     });
-    table_close(table_open(table_oid, NoLock), NoLock);
+    table_close(table_open(table_oid, NoLock), NoLock);  // so that the table counts again
 }
 
 }  // namespace
 
-void build_reload_indexes(std::span<const LeafFacts> leaves, const LeafLocks& locks, CommandId command,
+void build_reload_indexes(std::span<const LeafFacts> leaves, const LeafLocks& locks, bool may_have_entries,
                           LineLog* lines) {
     Assert(!IsInParallelMode());
-    const bool others_may_have_written = GetCurrentCommandId(false) != command;
     MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "braid index build", ALLOCSET_DEFAULT_SIZES);
     for (LaneId lane = 0; std::cmp_less(lane, leaves.size()); ++lane) {
         if (const std::span<const Oid> indexes = without_padding(locks.upkeep_of(lane).built_afterwards);
             !indexes.empty()) {
-            pg::in_context(scratch,
-                           [&] { build_uncounted(leaves[lane].oid, indexes, others_may_have_written, lines); });
+            pg::in_context(scratch, [&] { build_uncounted(leaves[lane].oid, indexes, may_have_entries, lines); });
             MemoryContextReset(scratch);
         }
     }

@@ -2,6 +2,8 @@
 
 #include "braid/pg/compat.hpp"
 #include "braid/pg/memory.hpp"
+#include "braid/pg/row_checks.hpp"
+#include "braid/pg/unsafe/command_counter.hpp"
 #include "braid/pg/unsafe/worker_insert.hpp"
 
 namespace braid::write {
@@ -41,6 +43,9 @@ RowOutcome insert_unless_conflicting(OpenLeaf* leaf, TupleTableSlot* row, TupleT
         }
         const uint32 token = SpeculativeInsertionLockAcquire(transaction);
         pg::insert_speculatively(leaf->table(), carrier, estate->es_output_cid, token);
+        if (pg::may_be_toasted(ExecFetchSlotHeapTuple(carrier, false, nullptr))) {
+            pg::start_unused_command_after_toasting();
+        }
         row->tts_tid = carrier->tts_tid;
         row->tts_tableOid = carrier->tts_tableOid;
         withdrawn = false;
@@ -61,7 +66,7 @@ void SkipConflictsApplier::store(OpenLeaf* leaf, std::span<Row> rows) {
         AppendApplier::store(leaf, rows);
         return;
     }
-    Assert(leaf->has_row_by_row_indexes && leaf->sorted_count == 0 && !RelationIsLogicallyLogged(leaf->table()));
+    Assert(leaf->sorted_count == 0 && !RelationIsLogicallyLogged(leaf->table()));
     pg::in_context(GetPerTupleMemoryContext(estate_), [&] {
         for (Row& row : rows) {
             TupleTableSlot* slot = ExecStoreHeapTuple(&row.carrier.tuple, leaf->slot, false);

@@ -37,12 +37,14 @@ CopyFromState begin_unlisted_parser(Relation target, const ScanPlan& plan) {
 }  // namespace
 
 List* ScanPlan::to_private() const {
-    return pg::list_of({lappend_oid(NIL, target), columns, options, filter, makeInteger(ring_bytes)});
+    return pg::list_of(
+        {lappend_oid(NIL, target), columns, options, filter, makeInteger(ring_bytes), makeBoolean(may_probe)});
 }
 
 ScanPlan ScanPlan::from_private(const List* fields) {
     const auto list = [&](int position) { return static_cast<List*>(list_nth(fields, position)); };
-    return {linitial_oid(list(0)), list(1), list(2), list(3), intVal(list_nth(fields, 4))};
+    return {linitial_oid(list(0)),       list(1), list(2), list(3), intVal(list_nth(fields, 4)),
+            boolVal(list_nth(fields, 5))};
 }
 
 // ModifyTable looks only at the types of the target list, and wants NULL constants for some columns.
@@ -66,7 +68,8 @@ void CopyScan::begin(EState* /*estate*/, int /*flags*/) {
     plan = ScanPlan::from_private(castNode(CustomScan, scan.ss.ps.plan)->custom_private);
     if (IsParallelWorker()) {
         target = table_open(plan.target, RowExclusiveLock);
-        rows = pg::make<RowParser>(begin_unlisted_parser(target, plan), nullptr, plan.filter, true, &scan.ss.ps);
+        rows =
+            pg::make<RowParser>(begin_unlisted_parser(target, plan), nullptr, plan.filter, plan.may_probe, &scan.ss.ps);
     }
 }
 

@@ -24,9 +24,11 @@ void lock_parents(Oid leaf, Oid target) {
 
 }  // namespace
 
-LeafLocks::LeafLocks(LockBoard* board, const WritePlan& plan, Oid target, std::span<const LeafFacts> leaves,
-                     std::span<LeafStatistics> statistics)
-    : board_(board), plan_(plan), target_(target), leaves_(leaves), statistics_(statistics) {}
+LeafLocks::LeafLocks(LeafLockRequests* board, const WritePlan& plan, Oid target, std::span<const LeafFacts> leaves,
+                     std::span<LeafStatistics> statistics, CodeGraph* code)
+    : board_(board), plan_(plan), target_(target), leaves_(leaves), statistics_(statistics), code_(code) {
+    Assert(is_leader_ == (code != nullptr));
+}
 
 void LeafLocks::request(LaneId lane, Lock lock) {
     pg_atomic_uint32* wanted = &board_->entry(lane).wanted;
@@ -41,7 +43,7 @@ bool LeafLocks::await(LaneId lane, Lock lock) {
     if (is_leader_) {
         grant(lane);  // a worker may have set the bit and not yet listed its request
     }
-    return (board_->wait_for(lane, lock) & LockBoard::kUnfit) == 0;
+    return (board_->wait_for(lane, lock) & LeafLockRequests::kUnfit) == 0;
 }
 
 void LeafLocks::serve_requests() {
@@ -58,23 +60,21 @@ void LeafLocks::grant(LaneId lane) {
         return;
     }
     const LeafFacts& facts = leaves_[lane];
-    uint32 granted = missing | LockBoard::kHeap;
+    uint32 granted = missing | LeafLockRequests::kHeap;
     MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "braid leaf lock", ALLOCSET_DEFAULT_SIZES);
     pg::in_context(scratch, [&] {
         if (facts.has_parent_below_target) {
             lock_parents(facts.oid, target_);
         }
         Relation table = table_open(facts.oid, RowExclusiveLock);
-        if ((held & LockBoard::kHeap) == 0 && !prepare_for_writers(table, lane)) {
-            granted |= LockBoard::kUnfit;
+        if ((held & LeafLockRequests::kHeap) == 0 && !prepare_for_writers(table, lane)) {
+            granted |= LeafLockRequests::kUnfit;
         }
-        if ((missing & LockBoard::kToast) != 0 && OidIsValid(table->rd_rel->reltoastrelid)) {
+        if ((missing & LeafLockRequests::kToast) != 0 && OidIsValid(table->rd_rel->reltoastrelid)) {
             pg::OpenToast toast;
             toast.open(table->rd_rel->reltoastrelid, RowExclusiveLock);
             statistics_[lane].toast.prepare(toast.table);
             toast.close(NoLock);
-            // Values are toasted under the current command id. If only workers used it, the next statement would too.
-            GetCurrentCommandId(true);
         }
         table_close(table, NoLock);
     });
@@ -91,11 +91,11 @@ bool LeafLocks::prepare_for_writers(Relation table, LaneId lane) {
     statistics_[lane].heap.prepare(table);
     LeafFacts facts = leaves_[lane];
     facts.access = plan_.access_to(facts);
-    if (!TargetSurvey::confirm(facts, plan_.work, facts.oid == target_)) {
-        return false;
-    }
-    board_->entry(lane).upkeep = IndexUpkeep::choose(table, facts, plan_);
-    return true;
+    const std::optional<List*> leaders_indexes = TargetSurvey::confirm(facts, plan_.work, facts.oid == target_, code_);
+    const std::optional<IndexUpkeep> upkeep =
+        leaders_indexes ? IndexUpkeep::choose(table, facts, *leaders_indexes, plan_) : std::nullopt;
+    board_->entry(lane).upkeep = upkeep.value_or(IndexUpkeep{});
+    return upkeep.has_value();
 }
 
 void LeafLocks::release_indexes() {

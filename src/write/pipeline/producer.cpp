@@ -32,7 +32,7 @@ LaneId Producer::route(TupleTableSlot* row) {
 
 bool Producer::try_buffer(LaneId lane, uint32 place) {
     if (former_.may_toast()) {
-        writer_->locks().request(lane, LockBoard::kToast);
+        writer_->locks().request(lane, LeafLockRequests::kToast);
     }
     char* memory = buffers_.append(lane, former_.size(), former_.weight());
     if (memory != nullptr) {
@@ -98,7 +98,7 @@ void Producer::add_unbuffered(LaneId lane, uint32 place) {
     former_.store(segment->rows(), {source_->line(), place});
     const buffer::Pending row{segment, segment, size, static_cast<uint32>(Min(former_.weight(), MaxAllocSize)), 1};
     if (lane == Router::kNoLane) {
-        writer_->defer(row);
+        writer_->set_aside(row);
     } else {
         send(lane);
         writer_->write_now(lane, row);

@@ -93,7 +93,7 @@ void Router::resolve(Level* level, int partition) {
     if (level->partitions->is_leaf[partition]) {
         child.lane = lane_of(oid);
         if (child.lane != kNoLane) {
-            locks_->request(child.lane, LockBoard::kHeap);
+            locks_->request(child.lane, LeafLockRequests::kHeap);
         }
     } else {
         child.level =

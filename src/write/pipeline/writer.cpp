@@ -29,13 +29,13 @@ Batch batch_for(LaneId lane, const buffer::Pending& rows) {
 }  // namespace
 
 Writer::Writer(WriterId id, const WritePlan& plan, BatchQueues* queues, LeafLocks* locks, RowApplier* applier,
-               DeferredRows* deferred, int progress_slot)
+               ChangedLeafRows* changed_leaf_rows, int progress_slot)
     : id_(id),
       plan_(plan),
       queues_(queues),
       locks_(locks),
       applier_(applier),
-      deferred_(deferred),
+      changed_leaf_rows_(changed_leaf_rows),
       progress_slot_(progress_slot) {
     Assert(id < plan.writers && (id == policy::kLeader) == !IsParallelWorker());
 }
@@ -122,9 +122,9 @@ void Writer::write_now(LaneId lane, const buffer::Pending& rows) {
     write(batch_for(lane, rows), rows.first);
 }
 
-void Writer::defer(const buffer::Pending& rows) {
-    deferred_->add(rows.first);
-    totals().rows_deferred += rows.rows;
+void Writer::set_aside(const buffer::Pending& rows) {
+    changed_leaf_rows_->add(rows.first);
+    totals().rows_set_aside += rows.rows;
 }
 
 // The dispatcher has let this writer into the batch's lane.
@@ -138,8 +138,10 @@ void Writer::write(Batch batch, buffer::Segment* rows) {
         Assert(applied <= batch.rows);
         totals().rows_skipped += std::exchange(batch.rows, applied) - applied;
     } else {
-        deferred_->add(rows);
-        totals().rows_deferred += std::exchange(batch.rows, 0);
+        // The files are named by writer, and each round has new ones. So Rounds sends no row for such a leaf.
+        Assert(!plan_.work.needs_rounds());
+        changed_leaf_rows_->add(rows);
+        totals().rows_set_aside += std::exchange(batch.rows, 0);
     }
     const uint64 elapsed = now_ns() - start;
     queues_->dispatch([&](Dispatcher& dispatcher) {
@@ -175,6 +177,7 @@ void Writer::finish_round() {
         return id_ == policy::kLeader ? dispatcher.everything_written() : dispatcher.nothing_left_to_claim();
     });
     applier_->finish_round();
+    totals().latest_command = GetCurrentCommandId(false);
 }
 
 }  // namespace braid::write

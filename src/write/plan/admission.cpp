@@ -2,9 +2,11 @@
 
 #include "braid/write/plan/admission.hpp"
 
+#include "braid/pg/catalog.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/settings.hpp"
+#include "braid/write/plan/index_upkeep.hpp"
 #include "braid/write/plan/target_survey.hpp"
 
 namespace braid::write {
@@ -41,21 +43,49 @@ Resources present_resources() {
             .lock_table_size = int64{max_locks_per_xact} * MaxBackends};
 }
 
+// A sub-query belongs to the leader's plan.
+bool can_be_sent_to_writers(const List* policies) {
+    return !pg::has_node(
+        policies, [](Node* node) { return IsA(node, SubPlan) || IsA(node, AlternativeSubPlan) || IsA(node, Param); });
+}
+
+void check_conflicts(const Admission& admission, const TargetSurvey& survey, Blockers* blockers) {
+    // Logical decoding pairs a speculative insert with the record that follows it, whoever wrote that.
+    if (XLogLogicalInfoActive() && std::ranges::any_of(admission.leaves, &LeafFacts::is_logged)) {
+        blockers->add("ON CONFLICT", "cannot be decoded from several writers, and wal_level is logical",
+                      "Leave out the conflicting rows in the query.");
+    }
+    for (const Oid index : pg::each<Oid>(survey.leaders_indexes())) {
+        if (is_constraint(index) && blockers->first_mention("conflict in an index of the leader's")) {
+            blockers->add(
+                "ON CONFLICT",
+                psprintf("needs %s, which only the leader can search", pg::describe_object(RelationRelationId, index)),
+                "Leave out the conflicting rows in the query.");
+        }
+    }
+}
+
 WriteFacts facts_of(const WriteRequest& request, TargetSurvey& survey, std::span<const LeafFacts> leaves) {
+    const CodeNeeds source = survey.judge().check(request.code.source, CodePlace::Source);
+    const CodeNeeds policies = survey.judge().check(request.code.policies, CodePlace::BeforeRow);
+    survey.judge().check(request.code.after_row, CodePlace::AfterRow);
+
     WriteFacts facts{};
     facts.source = request.source;
     facts.is_copy = request.is_copy;
     facts.known_large = request.known_large;
     facts.skips_conflicts = request.skips_conflicts;
-    facts.reads_session_state = survey.judge().found_session_state();
+    facts.needs_stock_source = request.is_copy ? source.leader : source.leader_despite_labels;
     if (request.parallel_plan != nullptr) {
         facts.source_has_gather = has_gather(request.parallel_plan);
         facts.source_hash_bytes = shared_hash_bytes(request.parallel_plan);
         facts.source_tables = list_length(request.parallel_plan->rtable);
     }
-    facts.work = survey.work();
-    facts.work.before_rows = facts.work.before_rows || request.work.before_rows || survey.judge().found_sequence();
-    facts.work.after_rows = facts.work.after_rows || request.work.after_rows;
+    facts.work = survey.work().with(request.work);
+    facts.work.before_rows = facts.work.before_rows || source.leader_alone;
+    if (policies.leader || !can_be_sent_to_writers(request.policies)) {
+        facts.work.take_preparing();
+    }
     facts.leaves = leaves;
     return facts;
 }
@@ -63,14 +93,6 @@ WriteFacts facts_of(const WriteRequest& request, TargetSurvey& survey, std::span
 }  // namespace
 
 void check_session(Blockers* blockers) {
-    if (IsolationIsSerializable()) {
-        blockers->add("the transaction", "is SERIALIZABLE, and the server would not count workers' writes as its own",
-                      "Use REPEATABLE READ for the load.");
-    }
-    if (replorigin_session_origin != InvalidRepOriginId) {
-        blockers->add("the session", "has a replication origin, which workers do not inherit",
-                      "Call pg_replication_origin_session_reset() first.");
-    }
     if (IsInParallelMode() || !IsUnderPostmaster) {
         blockers->add("the session", "cannot start workers here", "Run the load from an ordinary connection.");
     }
@@ -81,28 +103,25 @@ Admission* admit(const WriteRequest& request) {
     admission->target = request.target;
     Blockers* blockers = &(admission->blockers = request.blockers);
     check_session(blockers);
-    TargetSurvey survey(blockers);
+    admission->code = pg::make<CodeGraph>(request.target.table);
+    TargetSurvey survey(admission->code, blockers);
     admission->leaves = survey.survey(request.target.table);
-    // The planner has already kept restricted code out of a partial source.
-    survey.judge().check(request.code, RunsIn::Leader);
-    survey.judge().check(request.row_code, RunsIn::BetweenRounds);
-    if ((request.target.insert_options & TABLE_INSERT_FROZEN) != 0 && survey.judge().may_read_tables()) {
-        blockers->add("FREEZE", "shows earlier rows even to a STABLE function, and this load runs one for each row",
+    const WriteFacts facts = facts_of(request, survey, admission->leaves);
+    if ((request.target.insert_options & TABLE_INSERT_FROZEN) != 0 && survey.judge().reads_target()) {
+        blockers->add("FREEZE",
+                      "shows earlier rows even to a STABLE function, and this load runs one that may read its table",
                       "Leave FREEZE out.");
     }
-    // Logical decoding pairs a speculative insert with the record that follows it, whoever wrote that.
-    if (request.skips_conflicts && XLogLogicalInfoActive() &&
-        std::ranges::any_of(admission->leaves, &LeafFacts::is_logged)) {
-        blockers->add("ON CONFLICT", "cannot be decoded from several writers, and wal_level is logical",
-                      "Leave out the conflicting rows in the query.");
+    if (request.skips_conflicts) {
+        check_conflicts(*admission, survey, blockers);
     }
 
-    const std::optional<WritePlan> plan =
-        WritePlan::decide(facts_of(request, survey, admission->leaves), present_resources());
+    const std::optional<WritePlan> plan = WritePlan::decide(facts, present_resources());
     if (!plan) {
         return nullptr;
     }
     admission->plan = *plan;
+    admission->policies = nodeToString(plan->work.prepares_rows ? NIL : request.policies);
     return admission;
 }
 

@@ -31,9 +31,9 @@ void choose_built_afterwards(Relation table, IndexUpkeep* upkeep) {
     size_t chosen = 0;
     for (const Oid oid : pg::each<Oid>(RelationGetIndexList(table))) {
         Relation index = index_open(oid, AccessShareLock);
-        if (chosen < kMostReloadIndexes && can_be_built_afterwards(index)) {
+        if (chosen < kMostReloadIndexes && std::ranges::count(upkeep->by_leader, oid) == 0 &&
+            can_be_built_afterwards(index)) {
             upkeep->built_afterwards[chosen++] = oid;
-            GetCurrentCommandId(true);  // so that a function that writes gets a later one than the load's rows
         }
         index_close(index, AccessShareLock);
     }
@@ -44,6 +44,7 @@ void choose_in_sorted_runs(Relation table, IndexUpkeep* upkeep) {
     for (const Oid index : pg::each<Oid>(RelationGetIndexList(table))) {
         pg::with_cached_row<Form_pg_index>(INDEXRELID, index, [&](HeapTuple row, Form_pg_index form) {
             if (chosen < kMostSortedIndexes && is_plain_btree(row, form) &&
+                std::ranges::count(upkeep->by_leader, index) == 0 &&
                 std::ranges::count(upkeep->built_afterwards, index) == 0) {
                 upkeep->in_sorted_runs[chosen++] = index;
             }
@@ -53,9 +54,28 @@ void choose_in_sorted_runs(Relation table, IndexUpkeep* upkeep) {
 
 }  // namespace
 
-IndexUpkeep IndexUpkeep::choose(Relation table, const LeafFacts& facts, const WritePlan& plan) {
+bool is_constraint(Oid index) {
+    bool found = false;
+    pg::with_cached_row<Form_pg_index>(INDEXRELID, index, [&](HeapTuple /*row*/, Form_pg_index form) {
+        found = form->indisunique || form->indisexclusion;
+    });
+    return found;
+}
+
+std::optional<IndexUpkeep> IndexUpkeep::choose(Relation table, const LeafFacts& facts, const List* leaders_indexes,
+                                               const WritePlan& plan) {
     Assert(!IsParallelWorker() && CheckRelationLockedByMe(table, RowExclusiveLock, true));
     IndexUpkeep upkeep{};
+    size_t count = 0;
+    for (const Oid index : pg::each<Oid>(leaders_indexes)) {
+        if (count == kMostLeadersIndexes || (plan.applier == ApplierKind::SkipConflicts && is_constraint(index))) {
+            return std::nullopt;
+        }
+        // One that is being dropped is no longer in the table's list.
+        if (list_member_oid(RelationGetIndexList(table), index)) {
+            upkeep.by_leader[count++] = index;
+        }
+    }
     if (plan.builds_reload_indexes && !facts.is_foreign && is_reload(table)) {
         choose_built_afterwards(table, &upkeep);
     }

@@ -5,7 +5,9 @@
 
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/pg/unsafe/parallel_labels.hpp"
 #include "braid/settings.hpp"
+#include "braid/write/plan/domain_checks.hpp"
 #include "braid/write/plan/source_traits.hpp"
 
 namespace braid::write {
@@ -78,6 +80,30 @@ bool sends_results_of_sub_queries(PlannedStmt* statement) {
     return sends;
 }
 
+// The functions that the planner may take for PARALLEL SAFE. Nothing if some code needs the stock source. Each run
+// proves them again, since they can be replaced.
+std::optional<List*> proved_functions(const Query* query, const StatementCode& code) {
+    CodeGraph graph(rt_fetch(query->resultRelation, query->rtable)->relid);
+    Blockers blockers;
+    CodeJudge judge(&graph, &blockers);
+    if (judge.check(code.source, CodePlace::Source).leader_despite_labels ||
+        judge.check(code.policies, CodePlace::BeforeRow).leader || blockers.force_fallback()) {
+        return std::nullopt;
+    }
+    List* functions = graph.interpreted_functions();
+    for (const Oid function : kSafeOnceWriting) {
+        functions = lappend_oid(functions, function);
+    }
+    return functions;
+}
+
+bool has_only_plain_policies(const Query* query) {
+    return !pg::has_node(query->withCheckOptions, [](Node* node) {
+        return IsA(node, SubLink) ||
+               (IsA(node, WithCheckOption) && castNode(WithCheckOption, node)->kind == WCO_VIEW_CHECK);
+    });
+}
+
 List* tables_of(const PlannedStmt* statement) {
     List* tables = NIL;
     for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(statement->rtable)) {
@@ -92,16 +118,24 @@ List* tables_of(const PlannedStmt* statement) {
 
 }  // namespace
 
-std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, PlannedStmt* stock) {
+std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, const StatementCode& code,
+                                                   PlannedStmt* stock) {
     Query* query = call.query;
     if (query->hasModifyingCTE || query->onConflict != nullptr || query->returningList != NIL ||
-        query->withCheckOptions != NIL || (call.options & CURSOR_OPT_PARALLEL_OK) == 0 ||
+        !has_only_plain_policies(query) || (call.options & CURSOR_OPT_PARALLEL_OK) == 0 ||
         max_parallel_workers_per_gather == 0) {
         return std::nullopt;
     }
+    const std::optional<List*> proved = proved_functions(query, code);
+    if (!proved) {
+        return std::nullopt;
+    }
     const bool has_risky_sub_query = sub_query_could_fail(query);
+    pg::expand_target_list(query);
+    List* domain_checks = take_domain_checks(query);
     has_offered_partial_source = false;
-    PlannedStmt* statement = pg::plan_as_select(call);
+    PlannedStmt* statement = nullptr;
+    pg::with_safe_labels(*proved, [&] { statement = pg::plan_as_select(call); });
     const bool is_partial = std::exchange(has_offered_partial_source, false);
     // The plan cache locks only the stock plan's tables. The two differ if a partition was attached in between.
     if (!IsA(statement->planTree, ModifyTable) || !statement->parallelModeNeeded ||
@@ -110,6 +144,7 @@ std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, 
         return std::nullopt;
     }
     pg::visit_plans(statement, keep_volatile_columns_apart);
+    put_back_domain_checks(statement, domain_checks, is_partial);
     statement->queryId = stock->queryId;
     // The load enters parallel mode itself, after BEFORE STATEMENT triggers and with a transaction id.
     statement->parallelModeNeeded = false;

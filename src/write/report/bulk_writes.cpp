@@ -3,6 +3,7 @@
 #include "braid/pg/catalog.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/settings.hpp"
+#include "braid/write/report/fallback_notice.hpp"
 #include "braid/write/report/last_write.hpp"
 #include "braid/write/report/recent_writes.hpp"
 #include "braid/write/report/write_stats.hpp"
@@ -11,8 +12,17 @@ namespace braid::write {
 namespace {
 
 const char* reason_for_no_workers(const WriteReport& report) {
-    if (report.lacked_shared_memory) {
-        return "shared memory is nearly used up, so the leader wrote alone. Enlarge /dev/shm.";
+    switch (report.why_one_writer) {
+        case WhyOneWriter::Settings:
+            return "the session allows one writer, so the leader wrote alone. Raise braid.max_writers, or set it to 0 "
+                   "and "
+                   "raise max_parallel_workers_per_gather.";
+        case WhyOneWriter::TemporaryTable:
+            return "the table is temporary, so the leader wrote alone. Use an UNLOGGED table.";
+        case WhyOneWriter::SharedMemory:
+            return "shared memory is nearly used up, so the leader wrote alone. Enlarge /dev/shm.";
+        case WhyOneWriter::HasMore:
+            break;
     }
     if (report.wanted_workers && report.writers_launched == 1) {
         return "no worker could be started, so the leader wrote alone. Raise max_parallel_workers and "
@@ -27,16 +37,6 @@ const char* name_of(Command command) {
     constexpr std::array kNames{
         "INSERT", "COPY", "UPDATE", "DELETE", "MERGE", "CREATE TABLE AS", "REFRESH MATERIALIZED VIEW"};
     return kNames[static_cast<size_t>(command)];
-}
-
-void announce_fallback(Oid target, const List* reasons) {
-    Assert(reasons != NIL);
-    constexpr std::array kLevels{0, LOG_SERVER_ONLY, NOTICE, ERROR};  // by settings::OnFallback
-    if (const int level = kLevels[static_cast<size_t>(settings::on_fallback())]; level != 0) {
-        ereport(level, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("cannot write to %s in parallel", pg::relation_name(target)),
-                errdetail("%s", pg::join_lines(reasons)));
-    }
 }
 
 void record_bulk_write(Command command, Oid target, TimestampTz started_at, uint64 rows, const WriteReport& report,

@@ -4,6 +4,7 @@
 
 #include "braid/write/report/write_stats.hpp"
 
+#include "braid/pg/catalog.hpp"
 #include "braid/pg/main_shared_memory.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
@@ -122,7 +123,11 @@ void install_write_stats() {
 
 void add_to_write_stats(const BulkWrite& write) {
     // Temporary tables come and go, and would push the others out.
-    if (table == nullptr || get_rel_persistence(write.target) == RELPERSISTENCE_TEMP) {
+    bool is_lasting = false;
+    pg::with_cached_row<Form_pg_class>(RELOID, write.target, [&](HeapTuple /*row*/, auto form) {
+        is_lasting = form->relpersistence != RELPERSISTENCE_TEMP;
+    });
+    if (table == nullptr || !is_lasting) {
         return;
     }
     const std::array<char, kReasonBytes> reasons = pack_reasons(write.fallback_reasons);

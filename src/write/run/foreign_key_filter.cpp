@@ -64,9 +64,7 @@ policy::KeySet make_set(size_t memory_bytes) {
 
 ForeignKeyFilter::ForeignKeyFilter(size_t memory_bytes)
     : seen_(make_set(memory_bytes)),
-      witnesses_(static_cast<Witness*>(palloc(seen_.capacity() * sizeof(Witness))), seen_.capacity()),
-      // Marked as used, or a function could write under this id and leave the counter where it is.
-      command_at_start_(GetCurrentCommandId(true)) {
+      witnesses_(static_cast<Witness*>(palloc(seen_.capacity() * sizeof(Witness))), seen_.capacity()) {
     initStringInfo(&image_);
 }
 
@@ -102,9 +100,6 @@ void ForeignKeyFilter::show_all(const List* keys) {
 }
 
 void ForeignKeyFilter::verify_witnesses() const {
-    if (GetCurrentCommandId(false) == command_at_start_) {
-        return;  // nothing else has written
-    }
     for (Witness witness : witnesses_.first(witness_count_)) {
         Relation table = table_open(witness.table, NoLock);
         TupleTableSlot* slot = table_slot_create(table, nullptr);

@@ -1,5 +1,5 @@
-// A write has one or more rounds. For the whole of a round the transaction is in parallel mode, which keeps its id, its
-// command counter and its combo command ids as the workers copied them. The round ends only when the last worker has
+// A write has one or more rounds. For the whole of a round the transaction is in parallel mode, which keeps its id and
+// its combo command ids as the workers copied them. The round ends only when the last worker has
 // gone, because on 15 and 16 an abort ends workers only in that mode. Between rounds the leader is an ordinary backend.
 //
 // The leader holds every heavyweight lock that must outlast a worker (see LeafLocks), so it stays awake in a round for
@@ -9,6 +9,7 @@
 
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/pg/unsafe/command_counter.hpp"
 #include "braid/pg/unsafe/try_segment.hpp"
 #include "braid/write/apply/reload_index_build.hpp"
 #include "braid/write/pipeline/error_lines.hpp"
@@ -30,7 +31,8 @@ void prepare_transaction_for_workers() {
 }
 
 // Runs when the leader lets go of the load, after an error too: rows of workers that have already gone are then dead,
-// and autovacuum must hear of them. An abort has ended the other workers by now, and has yet to read the counts.
+// and autovacuum must hear of them. In an abort this comes after the workers have been ended, and before the server
+// turns the transaction's inserts into dead rows.
 void count_workers_inserts(dsm_segment* segment, Datum /*argument*/) {
     for (LeafStatistics& leaf : SharedParts::in(segment).statistics) {
         leaf.heap.count_in_leader();
@@ -56,6 +58,7 @@ Leader* Leader::reserve(Admission* admission) {
 Leader::Leader(dsm_segment* segment, const Admission& admission)
     : segment_(segment),
       shared_(SharedParts::create(segment, admission)),
+      code_(admission.code),
       launch_at_once_(admission.plan.worker_start != WorkerStart::WhenBehind) {}
 
 void Leader::begin(EState* statement, RowSource* source, WriteReport* report) {
@@ -66,19 +69,20 @@ void Leader::begin(EState* statement, RowSource* source, WriteReport* report) {
     source_ = source;
     report_ = report;
     report->is_bulk = true;
-    report->lacked_shared_memory = plan().lacks_shared_memory;
+    report->why_one_writer = plan().why_one_writer;
 
     WriteTarget& target = shared_.header->target;
     // Not the current command id: a BEFORE STATEMENT trigger may have advanced that.
     target.command = statement->es_output_cid;
     shared_.header->progress_slot = progress::begin(target.table, segment_, statement->es_processed);
     prepare_transaction_for_workers();
+    unused_command_ = pg::start_unused_command();
     on_dsm_detach(segment_, count_workers_inserts, 0);
 
     workers_ = pg::make<WorkerLauncher>(segment_, statement, ErrorsNameLines::context_for_workers());
-    self_ = pg::make<Participant>(shared_, policy::kLeader, statement, source);
+    self_ = pg::make<Participant>(shared_, policy::kLeader, statement, source, code_);
     if (const LaneId lane = producer().lane_of(target.table); lane != Router::kNoLane) {
-        locks().request(lane, LockBoard::kHeap);  // already held, so workers need not wait for it
+        locks().request(lane, LeafLockRequests::kHeap);  // already held, so workers need not wait for it
     }
 }
 
@@ -110,6 +114,7 @@ void Leader::start_round() {
 
 void Leader::enter_parallel_mode() {
     Assert(phase_ == Phase::BetweenRounds);
+    others_have_written();  // which leaves the command id unused
     phase_ = Phase::InRound;
     session_.begin();
     EnterParallelMode();
@@ -130,7 +135,7 @@ void Leader::start_writers() {
     }
 
     const bool is_needed = !is_partial || workers == 0 || source_->is_fed_by_leader();
-    produces_ = (is_needed || parallel_leader_participation) && producer().start();
+    produces_ = (is_needed || plan().leader_reads) && producer().start();
     Assert(produces_ || is_partial);
     while (producer().send_held_batch()) {
         add_workers_if_behind();
@@ -161,20 +166,39 @@ void Leader::finish_round() {
     shared_.queues->reset_for_next_round(plan(), shared_.leaves);
 }
 
-void Leader::finish() {
+bool Leader::others_have_written() {
     Assert(phase_ == Phase::BetweenRounds);
+    const CommandId before = std::exchange(unused_command_, pg::start_unused_command());
+    return others_have_written_ = others_have_written_ || unused_command_ != before;
+}
+
+// Whether a serializable transaction has written is private to each process. Without this, one in which only workers
+// wrote would commit as read-only, and some of its anomalies would go unnoticed. Stock makes this call for every row.
+void Leader::note_serializable_writes() {
+    for (const PartitionReport& written : report_->partitions) {
+        Relation leaf = table_open(written.oid, NoLock);
+        CheckForSerializableConflictIn(leaf, nullptr, InvalidBlockNumber);
+        table_close(leaf, NoLock);
+    }
+}
+
+void Leader::finish() {
+    const bool indexes_may_have_entries = others_have_written();
+    if (IsolationIsSerializable()) {
+        note_serializable_writes();
+    }
     phase_ = Phase::Finished;
     self_->close();
     locks().release_indexes();
-    build_reload_indexes(shared_.leaves, locks(), shared_.header->target.command, shared_.line_log);
-    self_->deferred_rows().begin_reading();
+    build_reload_indexes(shared_.leaves, locks(), indexes_may_have_entries, shared_.line_log);
+    self_->changed_leaf_rows().begin_reading();
     elog(DEBUG2, "pg_braid ran %s, and workers wrote " UINT64_FORMAT " rows",
          source_->is_fed_by_leader() ? "COPY" : "INSERT", report_->worker_rows());
 }
 
-MinimalTuple Leader::next_deferred_row() {
+MinimalTuple Leader::next_changed_leaf_row() {
     Assert(phase_ == Phase::Finished);
-    return self_->deferred_rows().next();
+    return self_->changed_leaf_rows().next();
 }
 
 void Leader::release() {
@@ -192,13 +216,15 @@ void Leader::account_for_round() {
     for (WriterId writer = 0; writer < dispatcher.writers(); ++writer) {
         const WriterTotals& totals = shared_.queues->totals_of(writer);
         produced += totals.rows_produced;
-        accounted_for += dispatcher.rows_of(writer) + totals.rows_deferred + totals.rows_skipped;
+        accounted_for += dispatcher.rows_of(writer) + totals.rows_set_aside + totals.rows_skipped;
         buffered += totals.peak_private_bytes;
         rows_written_ += dispatcher.rows_of(writer);
         rows_skipped_ += totals.rows_skipped;
         report_->rows_per_writer[writer] += dispatcher.rows_of(writer);
         report_->waits += totals.waits;
+        pg::catch_up_with_command(totals.latest_command);
     }
+    unused_command_ = pg::start_unused_command();
     if (produced != accounted_for) {
         elog(ERROR, "pg_braid routed " UINT64_FORMAT " rows but accounts for " UINT64_FORMAT, produced, accounted_for);
     }

@@ -39,13 +39,14 @@ RowApplier* make_applier(const SharedParts& shared, WriterId id, LeafLocks* lock
 
 }  // namespace
 
-Participant::Participant(const SharedParts& shared, WriterId id, EState* statement, RowSource* source)
+Participant::Participant(const SharedParts& shared, WriterId id, EState* statement, RowSource* source, CodeGraph* code)
     : estate_(make_own_estate(statement, shared.header->target)),
       root_(open_root(shared.header->target)),
-      locks_(shared.lock_board, shared.header->plan, shared.header->target.table, shared.leaves, shared.statistics),
-      deferred_rows_(shared.deferred_rows, id, RelationGetDescr(root_.ri_RelationDesc)),
+      locks_(shared.lock_requests, shared.header->plan, shared.header->target.table, shared.leaves, shared.statistics,
+             code),
+      changed_leaf_rows_(shared.changed_leaf_rows, id, RelationGetDescr(root_.ri_RelationDesc)),
       applier_(make_applier(shared, id, &locks_, &root_, estate_)),
-      writer_(id, shared.header->plan, shared.queues, &locks_, applier_, &deferred_rows_,
+      writer_(id, shared.header->plan, shared.queues, &locks_, applier_, &changed_leaf_rows_,
               shared.header->progress_slot) {
     if (source != nullptr) {
         producer_ = pg::make<Producer>(source, Router(shared.leaves, &locks_, &root_, estate_), &writer_,
@@ -57,7 +58,7 @@ void Participant::close() {
     if (producer_ != nullptr) {
         producer_->close();
     }
-    deferred_rows_.end_adding();
+    changed_leaf_rows_.end_adding();
     applier_->close();
     table_close(root_.ri_RelationDesc, NoLock);
     estate_->es_partition_directory = nullptr;  // it is the statement's

@@ -26,7 +26,7 @@ Rounds::StockRow Rounds::next() {
             return *row;
         }
     }
-    steps_->finish();
+    steps_->finish(leader_->others_have_written());
     return {nullptr, InvalidOid};
 }
 
@@ -70,7 +70,7 @@ Rounds::Way Rounds::way_of(LaneId lane) {
     }
     if (ways_[lane] == Way::Unknown) {
         const LeafFacts& facts = leader_->leaves()[lane];
-        if (!leader_->locks().await(lane, LockBoard::kHeap)) {
+        if (!leader_->locks().await(lane, LeafLockRequests::kHeap)) {
             ways_[lane] = Way::Stock;
         } else if (facts.is_foreign) {
             ways_[lane] = facts.is_plain_postgres_fdw ? Way::StockBesideWorkers : Way::Stock;
@@ -124,7 +124,7 @@ std::optional<Rounds::StockRow> Rounds::replay() {
         const LaneId lane = static_cast<LaneId>(entry.lane_plus_one) - 1;
         blame_line(entry.line);
         if (entry.is_spooled) {
-            if (lane == Router::kNoLane || !leader_->locks().await(lane, LockBoard::kHeap)) {
+            if (lane == Router::kNoLane || !leader_->locks().await(lane, LeafLockRequests::kHeap)) {
                 steps_->note_unsurveyed_leaf();
             }
             tuplestore_gettupleslot(spool_, true, false, spooled_row_);

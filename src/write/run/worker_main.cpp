@@ -28,7 +28,7 @@ void take_part(const SharedParts& shared, EState* statement, RowSource* source) 
     const ErrorsNameLines context(shared.header->target.table, source);
     const WriterId id = shared.queues->join_as_worker();
     progress::count_writer(shared.header->progress_slot, id);
-    auto* self = pg::make<Participant>(shared, id, statement, source);
+    auto* self = pg::make<Participant>(shared, id, statement, source, nullptr);
 
     self->writer().wait_for_start();
     if (source != nullptr && self->producer().start()) {

@@ -24,34 +24,41 @@ struct Cursor {
 };
 
 // The one description of the segment's layout. It touches no memory.
-SharedParts lay_out(Cursor* cursor, const WritePlan& plan, size_t lanes) {
+SharedParts lay_out(Cursor* cursor, const SharedParts::Header& header) {
+    const WritePlan& plan = header.plan;
+    const size_t lanes = header.lanes;
     const MemoryShares& memory = plan.memory;
     SharedParts parts{};
     parts.header = cursor->take<SharedParts::Header>(sizeof(SharedParts::Header));
+    parts.policies = cursor->take<char>(header.policy_bytes);
     parts.leaves = cursor->take_array<LeafFacts>(lanes);
     parts.extents = cursor->take_array<LeafExtent>(lanes);
     parts.statistics = cursor->take_array<LeafStatistics>(lanes);
     parts.outcomes = cursor->take_array<RowOutcome>(memory.round_bytes / sizeof(RowOutcome));
-    parts.lock_board = cursor->take<LockBoard>(LockBoard::size_for(lanes));
+    parts.lock_requests = cursor->take<LeafLockRequests>(LeafLockRequests::size_for(lanes));
     parts.index_backlog = cursor->take<IndexBacklog>(IndexBacklog::size_for(lanes, memory.backlog_bytes));
-    parts.wal_gate = cursor->take<WalGate>(sizeof(WalGate));
+    parts.decoding_gate = cursor->take<ToastDecodingGate>(sizeof(ToastDecodingGate));
     parts.line_log = memory.line_log_bytes > 0 ? cursor->take<LineLog>(memory.line_log_bytes) : nullptr;
-    parts.deferred_rows = cursor->take<DeferredRows::Shared>(DeferredRows::Shared::size_for(plan.writers));
+    parts.changed_leaf_rows = cursor->take<ChangedLeafRows::Shared>(ChangedLeafRows::Shared::size_for(plan.writers));
     parts.buffer_rings = cursor->take<char>(plan.writers * pg::BufferRing::size_for(buffers_in_ring(plan)));
     parts.queues = cursor->take<BatchQueues>(BatchQueues::size_for(plan, lanes));
     return parts;
 }
 
-SharedParts lay_out(dsm_segment* segment, const WritePlan& plan, size_t lanes) {
+SharedParts lay_out(dsm_segment* segment, const SharedParts::Header& header) {
     Cursor cursor{reinterpret_cast<uintptr_t>(dsm_segment_address(segment))};
-    return lay_out(&cursor, plan, lanes);
+    return lay_out(&cursor, header);
+}
+
+SharedParts::Header header_for(const Admission& admission) {
+    return {admission.plan, admission.target, admission.leaves.size(), strlen(admission.policies) + 1, 0};
 }
 
 }  // namespace
 
 size_t SharedParts::size_for(const Admission& admission) {
     Cursor cursor{0};
-    lay_out(&cursor, admission.plan, admission.leaves.size());
+    lay_out(&cursor, header_for(admission));
     return cursor.address;
 }
 
@@ -61,18 +68,19 @@ SharedParts SharedParts::create(dsm_segment* segment, const Admission& admission
     Assert(dsm_segment_map_length(segment) >= size_for(admission));
     pg::poison_new_shared_memory(dsm_segment_address(segment), size_for(admission) - plan.memory.queue_bytes);
 
-    const SharedParts parts = lay_out(segment, plan, lanes);
-    new (parts.header) Header{plan, admission.target, lanes, 0};
+    const SharedParts parts = lay_out(segment, header_for(admission));
+    new (parts.header) Header(header_for(admission));
+    std::memcpy(parts.policies, admission.policies, parts.header->policy_bytes);
     std::ranges::copy(admission.leaves, parts.leaves.begin());
     std::uninitialized_default_construct(parts.extents.begin(), parts.extents.end());
     std::uninitialized_default_construct(parts.statistics.begin(), parts.statistics.end());
-    new (parts.lock_board) LockBoard(lanes);
+    new (parts.lock_requests) LeafLockRequests(lanes);
     new (parts.index_backlog) IndexBacklog(lanes, plan.memory.backlog_bytes);
-    new (parts.wal_gate) WalGate();
+    new (parts.decoding_gate) ToastDecodingGate();
     if (parts.line_log != nullptr) {
         new (parts.line_log) LineLog(plan.memory.line_log_bytes, segment);
     }
-    new (parts.deferred_rows) DeferredRows::Shared(plan.writers, segment);
+    new (parts.changed_leaf_rows) ChangedLeafRows::Shared(plan.writers, segment);
     for (WriterId writer = 0; writer < plan.writers && plan.memory.ring_bytes > 0; ++writer) {
         pg::BufferRing::create(parts.buffer_ring(writer), buffers_in_ring(plan));
     }
@@ -81,13 +89,12 @@ SharedParts SharedParts::create(dsm_segment* segment, const Admission& admission
 }
 
 SharedParts SharedParts::in(dsm_segment* segment) {
-    const auto* header = static_cast<const Header*>(dsm_segment_address(segment));
-    return lay_out(segment, header->plan, header->lanes);
+    return lay_out(segment, *static_cast<const Header*>(dsm_segment_address(segment)));
 }
 
 SharedParts SharedParts::attach(dsm_segment* segment) {
     const SharedParts parts = in(segment);
-    parts.deferred_rows->attach(segment);
+    parts.changed_leaf_rows->attach(segment);
     if (parts.line_log != nullptr) {
         parts.line_log->attach(segment);
     }

@@ -11,6 +11,7 @@
 #include "braid/settings.hpp"
 #include "braid/write/copy/copy_scan.hpp"
 #include "braid/write/report/bulk_writes.hpp"
+#include "braid/write/report/fallback_notice.hpp"
 #include "braid/write/report/last_write.hpp"
 #include "braid/write/statement/copy_load.hpp"
 
@@ -50,6 +51,20 @@ void check_statement(const CopyStmt* statement, Blockers* blockers) {
                           "Leave it out.");
         }
     }
+}
+
+// Only for a role that may read that setting.
+const char* hint_for_preload_order() {
+    List* libraries = NIL;
+    SplitDirectoriesString(pstrdup(shared_preload_libraries_string), ',', &libraries);
+    const char* line = "pg_braid";
+    for (const char* library : pg::each<const char*>(libraries)) {
+        if (strstr(library, "pg_braid") == nullptr) {
+            line = psprintf(strchr(library, ',') != nullptr ? "%s, \"%s\"" : "%s, %s", line, library);
+        }
+    }
+    return psprintf("Put pg_braid first, and restart the server: shared_preload_libraries = %s",
+                    quote_literal_cstr(line));
 }
 
 // Empty if the server has rules of its own for the columns that it names.
@@ -188,10 +203,11 @@ void process_utility(PlannedStmt* planned, const char* text, bool read_only_tree
         }
     }
     const TimestampTz started_at = GetCurrentTimestamp();
+    // Beforehand, since a trigger can change the search path. The server looks the name up again, under its lock.
+    const Oid target = RangeVarGetRelid(statement->relation, NoLock, true);
     run_on_server(completion);
     const bool is_bulk = (settings::force || completion->nprocessed >= kBulkRows) &&
                          (blockers.force_fallback() || !settings::enable_write);
-    const Oid target = is_bulk ? RangeVarGetRelid(statement->relation, NoLock, true) : InvalidOid;
     if (is_bulk && blockers.force_fallback()) {
         announce_fallback(target, blockers.fallback_reasons());
     }
@@ -205,12 +221,20 @@ std::optional<Blocker> preload_order_blocker() {
         return std::nullopt;
     }
     return Blocker{"another extension", "was loaded before pg_braid, and would not see a parallel COPY",
-                   "Put pg_braid first in shared_preload_libraries.", false};
+                   has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS)
+                       ? hint_for_preload_order()
+                       : "Put pg_braid first in shared_preload_libraries.",
+                   false};
 }
 
 void install_copy_hook() {
     CopyScan::Methods::register_methods();
     previous_utility = std::exchange(ProcessUtility_hook, process_utility);
+    if (previous_utility != nullptr && process_shared_preload_libraries_in_progress && !IsUnderPostmaster) {
+        ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("pg_braid is loaded after another extension that watches COPY, so no COPY will be parallel"),
+                errhint("%s", hint_for_preload_order()));
+    }
 }
 
 }  // namespace braid::write

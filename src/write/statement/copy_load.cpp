@@ -23,7 +23,7 @@ CodeUses code_of(const CopyFromStateData* parser) {
         const FormData_pg_attribute* column = TupleDescAttr(RelationGetDescr(parser->rel), number - 1);
         const bool is_supplied = list_member_int(parser->attnumlist, number);
         if (is_supplied) {
-            code.functions = list_append_unique_oid(code.functions, parser->in_functions[number - 1].fn_oid);
+            code.add_function(parser->in_functions[number - 1].fn_oid);
             code.add_type(column->atttypid);
         }
         if (!column->attisdropped && column->attgenerated == '\0' && (!is_supplied || pg::has_default_marker(parser))) {
@@ -44,10 +44,8 @@ bool encoding_allows_chunks(const CopyFromStateData* parser) {
             parser->conversion_proc < FirstNormalObjectId);
 }
 
-bool workers_can_parse(const CopyFromStateData* parser, const CodeUses& code) {
-    Blockers blockers;
-    CodeJudge(&blockers).check(code, RunsIn::AnyWriter);
-    return !blockers.force_fallback() && encoding_allows_chunks(parser) && !pg::reports_each_skipped_row(parser) &&
+bool workers_can_parse(const CopyFromStateData* parser) {
+    return encoding_allows_chunks(parser) && !pg::reports_each_skipped_row(parser) &&
            policy::RecordSplitter::supports(record_format_of(parser));
 }
 
@@ -61,7 +59,10 @@ List* options_for_workers(const CopyRequest& request) {
     return options;
 }
 
-PlannedStmt* make_statement(const CopyRequest& request, const WritePlan& plan) {
+PlannedStmt* make_statement(const CopyRequest& request, const Admission& admission) {
+    const WritePlan& plan = admission.plan;
+    const bool may_probe = std::ranges::none_of(
+        admission.leaves, [](const LeafFacts& leaf) { return leaf.has_before_trigger || leaf.is_foreign; });
     ModifyTable* insert = makeNode(ModifyTable);
     insert->operation = CMD_INSERT;
     insert->canSetTag = true;
@@ -71,7 +72,7 @@ PlannedStmt* make_statement(const CopyRequest& request, const WritePlan& plan) {
     outerPlan(insert) = CopyScan::make_plan(
         request.parser->rel,
         {RelationGetRelid(request.parser->rel), request.statement->attlist, options_for_workers(request),
-         reinterpret_cast<List*>(request.parser->whereClause), static_cast<int>(plan.memory.chunk_bytes)});
+         reinterpret_cast<List*>(request.parser->whereClause), static_cast<int>(plan.memory.chunk_bytes), may_probe});
 
     PlannedStmt* statement = makeNode(PlannedStmt);
     statement->commandType = CMD_INSERT;
@@ -88,7 +89,7 @@ PlannedStmt* make_statement(const CopyRequest& request, const WritePlan& plan) {
 // Without the executor's hooks and privilege check: to everyone else this statement is a COPY, and already checked.
 // This follows standard_ExecutorStart() and the functions after it.
 uint64 run(const CopyRequest& request, Admission* admission, Leader* leader) {
-    PlannedStmt* statement = make_statement(request, admission->plan);
+    PlannedStmt* statement = make_statement(request, *admission);
     EState* estate = CreateExecutorState();
     MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
     pg::init_range_table(estate, request.names);
@@ -104,10 +105,8 @@ uint64 run(const CopyRequest& request, Admission* admission, Leader* leader) {
     node->admission = admission;
     node->leader = leader;
     CopyScan* scan = CopyScan::Methods::state_of(node->child());
-    const bool may_probe = std::ranges::none_of(
-        admission->leaves, [](const LeafFacts& leaf) { return leaf.has_before_trigger || leaf.is_foreign; });
     node->source = scan->rows =
-        pg::make<RowParser>(request.parser, request.input, scan->plan.filter, may_probe, node->child());
+        pg::make<RowParser>(request.parser, request.input, scan->plan.filter, scan->plan.may_probe, node->child());
 
     const ErrorsNameLines context(scan->plan.target, scan->rows);
     ExecProcNode(top);
@@ -138,10 +137,10 @@ std::optional<uint64> load_in_parallel(const CopyRequest& request, Blockers* blo
     write.target.range_table_index = 1;
     write.target.insert_options = request.parser->opts.freeze ? TABLE_INSERT_FROZEN : 0;
     write.is_copy = write.known_large = true;
-    write.code = code_of(request.parser);
+    write.code.source = code_of(request.parser);
 
     // If the workers cannot parse, or the target needs its rows from one process, the leader parses for them.
-    write.source = workers_can_parse(request.parser, write.code) ? SourceKind::Partial : SourceKind::Stock;
+    write.source = workers_can_parse(request.parser) ? SourceKind::Partial : SourceKind::Stock;
     Admission* admission = admit(write);
     if (admission == nullptr) {
         write.source = SourceKind::Stock;

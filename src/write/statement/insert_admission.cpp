@@ -27,16 +27,17 @@ void check_statement(const PlannedStmt* statement, const PlannedInsert& plan, Bl
     }
 }
 
-// What the statement itself leaves to the leader.
-LeaderWork work_of(const ModifyTable* insert) {
-    LeaderWork work{};
-    work.after_rows = insert->returningLists != NIL;
+void add_row_steps(const ModifyTable* insert, WriteRequest* request) {
+    request->work.after_rows = insert->returningLists != NIL;
     for (const List* options : pg::each<const List*>(insert->withCheckOptionLists)) {
-        for (const WithCheckOption* option : pg::each<const WithCheckOption*>(options)) {
-            (option->kind == WCO_VIEW_CHECK ? work.after_rows : work.before_rows) = true;
+        for (WithCheckOption* option : pg::each<WithCheckOption*>(options)) {
+            if (option->kind == WCO_VIEW_CHECK) {
+                request->work.after_rows = true;
+            } else {
+                request->policies = lappend(request->policies, option);
+            }
         }
     }
-    return work;
 }
 
 }  // namespace
@@ -54,8 +55,7 @@ Admission* admit_insert(PlannedStmt* statement, const PlannedInsert& details) {
     request.known_large = details.known_large;
     request.skips_conflicts = insert->onConflictAction == ONCONFLICT_NOTHING;
     request.code = details.code;
-    request.row_code = details.row_code;
-    request.work = work_of(insert);
+    add_row_steps(insert, &request);
     check_statement(statement, details, &request.blockers);
     return admit(request);
 }

@@ -2,7 +2,8 @@
 
 #include "braid/pg/nodes.hpp"
 #include "braid/write/report/bulk_writes.hpp"
-#include "braid/write/run/insert_steps.hpp"
+#include "braid/write/report/fallback_notice.hpp"
+#include "braid/write/run/triggers_and_returning.hpp"
 #include "braid/write/statement/insert_admission.hpp"
 
 namespace braid::write {
@@ -47,8 +48,8 @@ TupleTableSlot* InsertNode::next() {
             return pass_on(ExecProcNode(child()));
         case Phase::Rounds:
             return next_from_rounds();
-        case Phase::Deferred:
-            return next_deferred_row();
+        case Phase::ChangedLeaves:
+            return next_changed_leaf_row();
         case Phase::Done:
             break;
     }
@@ -119,7 +120,7 @@ TupleTableSlot* InsertNode::run_load(TupleTableSlot* first_row) {
         leader->write_whole_source(first_row);
         return finish_load();
     }
-    auto* steps = pg::make<InsertSteps>(parent, receiver, leader->plan(), leader->leaves(), leader->buffer_ring());
+    auto* steps = pg::make<TriggersAndReturning>(parent, receiver, *leader);
     rounds = pg::make<Rounds>(leader, steps, source, first_row);
     phase = Phase::Rounds;
     return next_from_rounds();
@@ -148,14 +149,14 @@ TupleTableSlot* InsertNode::finish_load() {
         InstrUpdateTupleCount(scan.ss.ps.instrument, leader->rows_written() + leader->rows_skipped());
         InstrCountTuples2(parent, leader->rows_skipped());
     }
-    deferred_slot = ExecInitExtraTupleSlot(estate(), ExecGetResultType(child()), &TTSOpsMinimalTuple);
-    phase = Phase::Deferred;
-    return next_deferred_row();
+    changed_leaf_slot = ExecInitExtraTupleSlot(estate(), ExecGetResultType(child()), &TTSOpsMinimalTuple);
+    phase = Phase::ChangedLeaves;
+    return next_changed_leaf_row();
 }
 
-TupleTableSlot* InsertNode::next_deferred_row() {
-    if (MinimalTuple row = leader->next_deferred_row()) {
-        return pass_on(ExecStoreMinimalTuple(row, deferred_slot, false));
+TupleTableSlot* InsertNode::next_changed_leaf_row() {
+    if (MinimalTuple row = leader->next_changed_leaf_row()) {
+        return pass_on(ExecStoreMinimalTuple(row, changed_leaf_slot, false));
     }
     std::exchange(leader, nullptr)->release();
     return pass_on(nullptr);

@@ -34,33 +34,18 @@ void collect_omitted_columns(const Query* query, CodeUses* code) {
     table_close(target, NoLock);
 }
 
-// Positional, so that equal expressions keep their own values. Constants stay: ModifyTable insists on a NULL
-// constant for each dropped or generated column.
-List* pass_through_list(const List* source_list) {
-    List* list = NIL;
-    for (TargetEntry* source : pg::each<TargetEntry*>(source_list)) {
-        TargetEntry* entry = flatCopyTargetEntry(source);
-        if (!IsA(source->expr, Const)) {
-            entry->expr = &makeVarFromTargetEntry(OUTER_VAR, source)->xpr;
-        }
-        list = lappend(list, entry);
-    }
-    return list;
-}
-
 }  // namespace
 
 void put_node_under_modify_table(PlannedStmt* statement, const PlannedInsert& details) {
     Plan* replaced = outerPlan(statement->planTree);
     CustomScan* node = InsertNode::Methods::make_plan();
     Plan* plan = &node->scan.plan;
-    outerPlan(plan) = details.source == SourceKind::Partial && IsA(replaced, Gather) ? outerPlan(replaced) : replaced;
-    plan->targetlist = pass_through_list(outerPlan(plan)->targetlist);
+    pg::stand_above(plan,
+                    details.source == SourceKind::Partial && IsA(replaced, Gather) ? outerPlan(replaced) : replaced);
     plan->plan_node_id = statement->planTree->plan_node_id;  // only nodes sent to workers need their own
     plan->startup_cost = replaced->startup_cost;
     plan->total_cost = replaced->total_cost;
     plan->plan_rows = replaced->plan_rows;
-    plan->plan_width = replaced->plan_width;
     node->custom_private = details.to_private();
     outerPlan(statement->planTree) = plan;
 }
@@ -69,13 +54,15 @@ namespace {
 
 void collect_code(const Query* query, const Node* early_function, PlannedInsert* details) {
     Query source = *query;
-    details->row_code.collect(pg::as_node(std::exchange(source.returningList, NIL)));
-    details->row_code.collect(pg::as_node(std::exchange(source.withCheckOptions, NIL)));
-    details->code.collect(pg::as_node(&source), early_function);
+    details->code.after_row.collect(pg::as_node(std::exchange(source.returningList, NIL)));
+    for (WithCheckOption* option : pg::each<WithCheckOption*>(std::exchange(source.withCheckOptions, NIL))) {
+        (option->kind == WCO_VIEW_CHECK ? details->code.after_row : details->code.policies).collect(option->qual);
+    }
+    details->code.source.collect(pg::as_node(&source), early_function);
 }
 
 void add_parallel_statement(PlannedInsert* details, PlannedStmt* stock, const pg::PlannerCall& call) {
-    const std::optional<ParallelSource> parallel = plan_parallel_source(call, stock);
+    const std::optional<ParallelSource> parallel = plan_parallel_source(call, details->code, stock);
     if (!parallel) {
         return;
     }
@@ -111,7 +98,7 @@ PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamLi
     if (!settings::force && source->plan_rows < kFewRows && !is_costly && !traits.size_is_a_guess) {
         return stock;
     }
-    collect_omitted_columns(query, &details.code);
+    collect_omitted_columns(query, &details.code.source);
     details.known_large = settings::force || source->plan_rows >= kKnownLargeRows ||
                           (settings::expects_bulk_loads && !traits.size_is_a_guess);
     if (spare != nullptr && (details.known_large || is_costly) && !parallel_plan_could_differ(spare, stock)) {

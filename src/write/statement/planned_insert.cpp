@@ -5,13 +5,16 @@
 namespace braid::write {
 namespace {
 
-enum Field { kSource, kKnownLarge, kCallerAllowsWorkers, kCode, kRowCode, kInitParams, kParallelStatement };
-
-List* to_list(const CodeUses& code) { return pg::list_of({code.functions, code.types, code.sequences}); }
-
-CodeUses code_from(const List* lists) {
-    return {static_cast<List*>(linitial(lists)), static_cast<List*>(lsecond(lists)), static_cast<List*>(lthird(lists))};
-}
+enum Field {
+    kSource,
+    kKnownLarge,
+    kCallerAllowsWorkers,
+    kSourceCode,
+    kPolicyCode,
+    kAfterRowCode,
+    kInitParams,
+    kParallelStatement
+};
 
 }  // namespace
 
@@ -21,8 +24,8 @@ List* PlannedInsert::to_private() const {
         parameters = lappend_int(parameters, id);
     }
     return pg::list_of({makeInteger(static_cast<int>(source)), makeBoolean(known_large),
-                        makeBoolean(caller_allows_workers), to_list(code), to_list(row_code), parameters,
-                        parallel_statement});
+                        makeBoolean(caller_allows_workers), code.source.to_list(), code.policies.to_list(),
+                        code.after_row.to_list(), parameters, parallel_statement});
 }
 
 PlannedInsert PlannedInsert::from_private(const List* fields) {
@@ -31,8 +34,8 @@ PlannedInsert PlannedInsert::from_private(const List* fields) {
     plan.source = static_cast<SourceKind>(intVal(list_nth(fields, kSource)));
     plan.known_large = boolVal(list_nth(fields, kKnownLarge));
     plan.caller_allows_workers = boolVal(list_nth(fields, kCallerAllowsWorkers));
-    plan.code = code_from(list(kCode));
-    plan.row_code = code_from(list(kRowCode));
+    plan.code = {CodeUses::from_list(list(kSourceCode)), CodeUses::from_list(list(kPolicyCode)),
+                 CodeUses::from_list(list(kAfterRowCode))};
     for (const int id : pg::each<int>(list(kInitParams))) {
         plan.init_params = bms_add_member(plan.init_params, id);
     }

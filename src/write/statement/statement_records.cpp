@@ -12,7 +12,7 @@
 namespace braid::write {
 namespace {
 
-// In the statement's own memory, and listed for as long as that lasts.
+// It lies in the statement's own memory, and leaves running_writes when that is freed.
 struct RunningWrite {
     dlist_node link;
     const QueryDesc* query;
@@ -102,13 +102,25 @@ void record_write(const QueryDesc* query, ModifyTableState* write, TimestampTz s
     const Oid target = RelationGetRelid(write->rootResultRelInfo->ri_RelationDesc);
     const uint64 rows = rows_of(write);
     if (const InsertNode* node = InsertNode::below(&write->ps)) {
-        if (node->report.is_bulk) {
+        // A plan that was only expected to be large does not make a few rows a bulk write.
+        if (node->report.is_bulk && (node->report.fallback_reasons != NIL || counts_as_bulk(rows))) {
             record_bulk_write(Command::Insert, target, started_at, rows, node->report);
         }
     } else if (counts_as_bulk(rows) &&
                (rows > 1 || write->operation != CMD_INSERT || has_row_source(query->plannedstmt))) {
         record_bulk_write(command_of(write), target, started_at, rows, {}, reason_for_stock_plan(query, write));
     }
+}
+
+// REFRESH CONCURRENTLY brings the view up to date with statements of its own, through a temporary table. Nothing else
+// may write a materialized view, or a temporary table in a security-restricted operation that has just made it.
+bool is_part_of_refresh(const QueryDesc* query) {
+    if (!InSecurityRestrictedOperation() || !IsA(query->planstate, ModifyTableState)) {
+        return false;
+    }
+    Relation target = castNode(ModifyTableState, query->planstate)->rootResultRelInfo->ri_RelationDesc;
+    return target->rd_rel->relkind == RELKIND_MATVIEW ||
+           (RelationUsesLocalBuffers(target) && target->rd_createSubid != InvalidSubTransactionId);
 }
 
 // It covers only loads and MERGE, so that a job's own UPDATE of its log does not hide the load before.
@@ -162,7 +174,7 @@ void note_start_of_write(QueryDesc* query, TimestampTz started_at) {
 }
 
 void record_end_of_write(QueryDesc* query) {
-    if (const std::optional<TimestampTz> started_at = start_of(query)) {
+    if (const std::optional<TimestampTz> started_at = start_of(query); started_at && !is_part_of_refresh(query)) {
         pg::in_context(query->estate->es_query_cxt, [&] {
             for_each_write(query, [&](ModifyTableState* write) { record_write(query, write, *started_at); });
             update_last_write(query);

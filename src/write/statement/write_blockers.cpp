@@ -5,7 +5,7 @@
 #include "braid/pg/result_rows.hpp"
 #include "braid/settings.hpp"
 #include "braid/write/plan/admission.hpp"
-#include "braid/write/plan/narrowings.hpp"
+#include "braid/write/plan/narrowing_reasons.hpp"
 #include "braid/write/plan/target_survey.hpp"
 #include "braid/write/statement/copy_hook.hpp"
 #include "braid/write/statement/insert_admission.hpp"
@@ -15,24 +15,16 @@ namespace braid::write {
 namespace {
 
 // What an INSERT would meet in its own query: defaults and domains.
-void check_columns(Relation table, CodeJudge& judge, Blockers* blockers) {
+void check_columns(Relation table, CodeJudge& judge) {
+    CodeUses code;
     for (AttrNumber number = 1; number <= RelationGetNumberOfAttributes(table); ++number) {
         const FormData_pg_attribute* column = TupleDescAttr(RelationGetDescr(table), number - 1);
-        if (column->attisdropped || column->attgenerated != '\0') {
-            continue;
-        }
-        Node* value = build_column_default(table, number);
-        judge.check_expression(value, RunsIn::Leader, {RelationRelationId, RelationGetRelid(table)});
-        judge.check_type(column->atttypid);
-        const auto is_restricted = [](Oid function, void* /*context*/) {
-            return func_parallel(function) == PROPARALLEL_RESTRICTED;
-        };
-        if (pg::has_node(value, [&](Node* node) { return check_functions_in_node(node, is_restricted, nullptr); })) {
-            blockers->add_narrowing(pg::describe_object(RelationRelationId, RelationGetRelid(table), number),
-                                    "has a PARALLEL RESTRICTED default, so the leader alone computes it",
-                                    "Supply the column's values.");
+        if (!column->attisdropped && column->attgenerated == '\0') {
+            code.collect(build_column_default(table, number));
+            code.add_type(column->atttypid);
         }
     }
+    judge.check(code, CodePlace::Source, {RelationRelationId, RelationGetRelid(table)});
 }
 
 void check_load(Relation table, Blockers* blockers) {
@@ -40,9 +32,10 @@ void check_load(Relation table, Blockers* blockers) {
         blockers->add("braid.enable_write", "is off", "Turn it on.");
     }
     check_session(blockers);
-    TargetSurvey survey(blockers);
+    CodeGraph code(RelationGetRelid(table));
+    TargetSurvey survey(&code, blockers);
     const std::span<const LeafFacts> leaves = survey.survey(RelationGetRelid(table));
-    check_columns(table, survey.judge(), blockers);
+    check_columns(table, survey.judge());
     add_table_narrowings(RelationGetRelid(table), leaves, survey.work(), blockers);
     add_server_narrowings(blockers);
 }

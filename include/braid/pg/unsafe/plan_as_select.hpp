@@ -12,8 +12,13 @@ struct PlannerCall {
     ParamListInfo parameters;
 };
 
-// Plans an INSERT with the parallel paths that its source would get as a SELECT. The query is used up. The caller must
-// not run the result as it is, since the executor would enter parallel mode before the statement has a transaction id.
+// Gives an INSERT an entry for each of the table's columns, which the planner does not do for a SELECT. An omitted
+// domain column must still be checked.
+void expand_target_list(Query* query);
+
+// Plans an INSERT, its target list expanded, with the parallel paths that its source would get as a SELECT. The query
+// is used up. The caller must not run the result as it is, since the executor would enter parallel mode before the
+// statement has a transaction id.
 PlannedStmt* plan_as_select(const PlannerCall& call);
 
 // For planner hooks: whether this is the top level of that statement.

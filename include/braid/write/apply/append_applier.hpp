@@ -8,8 +8,9 @@
 
 namespace braid::write {
 
-// Does for a batch what ExecInsert() does for each row after routing it and running its BEFORE triggers: converts,
-// computes generated columns, checks constraints, inserts, and updates the indexes.
+// Does for a batch what ExecInsert() does for each row after routing it: converts it, fires BEFORE triggers,
+// computes generated columns, checks policies and constraints, inserts, and updates the indexes. It leaves out the
+// steps that the WritePlan gives to the leader.
 class AppendApplier : public RowApplier {
 public:
     AppendApplier(const SharedParts& shared, WriterId writer, LeafLocks* locks, ResultRelInfo* root, EState* estate);
@@ -33,7 +34,8 @@ protected:
     EState* estate_;
 
 private:
-    void check_row(OpenLeaf* leaf, HeapTuple row);
+    bool prepare_row(OpenLeaf* leaf, HeapTuple row);
+    void check_row(OpenLeaf* leaf, TupleTableSlot* row);
     uint32 flush(OpenLeaf* leaf);
     List* open_toast_sources(OpenLeaf* leaf);
     void insert_into_heap(OpenLeaf* leaf, std::span<Row> rows);
@@ -41,7 +43,7 @@ private:
     void index_row_by_row(OpenLeaf* leaf, std::span<Row> rows);
 
     const WriteTarget& target_;
-    WalGate* wal_gate_;
+    ToastDecodingGate* decoding_gate_;
     LineLog* lines_;
     std::span<RowOutcome> outcomes_;  // empty unless the leader has steps to take after the rows
     OpenLeaves leaves_;

@@ -20,7 +20,8 @@ void with_index_errors_on_right_line(LineLog* lines, Relation table, const ItemP
         return;
     }
     MemoryContext memory = CurrentMemoryContext;
-    // The leader raises a worker's error at any check for interrupts, but without its own context callbacks.
+    // The leader raises a worker's error at any check for interrupts, but without its own context callbacks. So an
+    // error is this process's own only if the callback below has seen it.
     volatile int own_sqlstate = 0;
     ErrorContextCallback callback{error_context_stack, [](void* noted) { *static_cast<int*>(noted) = geterrcode(); },
                                   const_cast<int*>(&own_sqlstate)};

@@ -14,6 +14,8 @@ struct OpenLeaf {
     TupleConversionMap* from_target;  // null when the layout is the target's
     bool check_bounds_first;          // as routing does for a default partition
     bool check_bounds_last;           // as the server does for a leaf that is named directly, or has a BEFORE trigger
+    bool fires_triggers;              // BEFORE each row
+    bool checks_rows;                 // unless the leader has done so
     List* arbiters;                   // its own indexes for those of the target
     bool toast_is_ready;
     pg::OpenToast toast;
@@ -35,6 +37,7 @@ public:
         std::span<const LeafFacts> leaves;
         std::span<LeafExtent> extents;
         std::span<LeafStatistics> statistics;
+        List* policies;  // in the target's layout
         BufferAccessStrategy buffer_ring;
         LeafLocks* locks;
         ResultRelInfo* root;
@@ -61,6 +64,7 @@ public:
 
 private:
     OpenLeaf* make_leaf(LaneId lane, MemoryContext memory);
+    void prepare_policies(OpenLeaf* leaf) const;
     void close(OpenLeaf* leaf);
 
     Setup setup_;

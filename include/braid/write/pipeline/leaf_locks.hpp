@@ -1,7 +1,8 @@
 #pragma once
 
+#include "braid/write/plan/code_graph.hpp"
+#include "braid/write/shared/leaf_lock_requests.hpp"
 #include "braid/write/shared/leaf_state.hpp"
-#include "braid/write/shared/lock_board.hpp"
 
 namespace braid::write {
 
@@ -14,10 +15,11 @@ namespace braid::write {
 // exits, and misses the rows that are still uncommitted.
 class LeafLocks {
 public:
-    using Lock = LockBoard::Lock;
+    using Lock = LeafLockRequests::Lock;
 
-    LeafLocks(LockBoard* board, const WritePlan& plan, Oid target, std::span<const LeafFacts> leaves,
-              std::span<LeafStatistics> statistics);
+    // `code` is what admission has read, and null in a worker.
+    LeafLocks(LeafLockRequests* board, const WritePlan& plan, Oid target, std::span<const LeafFacts> leaves,
+              std::span<LeafStatistics> statistics, CodeGraph* code);
 
     // Asks ahead of need, so that the writer seldom has to wait.
     void request(LaneId lane, Lock lock);
@@ -41,11 +43,12 @@ private:
     void grant(LaneId lane);
     bool prepare_for_writers(Relation table, LaneId lane);
 
-    LockBoard* board_;
+    LeafLockRequests* board_;
     const WritePlan& plan_;
     Oid target_;
     std::span<const LeafFacts> leaves_;
     std::span<LeafStatistics> statistics_;
+    CodeGraph* code_;
     bool is_leader_ = !IsParallelWorker();
     MemoryContext memory_ = CurrentMemoryContext;
     uint32 served_ = 0;

@@ -3,7 +3,7 @@
 #include "braid/write/pipeline/leaf_locks.hpp"
 #include "braid/write/pipeline/row_applier.hpp"
 #include "braid/write/shared/batch_queues.hpp"
-#include "braid/write/shared/deferred_rows.hpp"
+#include "braid/write/shared/changed_leaf_rows.hpp"
 
 namespace braid::write {
 
@@ -12,7 +12,7 @@ namespace braid::write {
 class Writer {
 public:
     Writer(WriterId id, const WritePlan& plan, BatchQueues* queues, LeafLocks* locks, RowApplier* applier,
-           DeferredRows* deferred, int progress_slot);
+           ChangedLeafRows* changed_leaf_rows, int progress_slot);
 
     void wait_for_start();
 
@@ -25,7 +25,7 @@ public:
     // For rows that are too large to queue.
     void write_now(LaneId lane, const buffer::Pending& rows);
     // For rows that have no lane.
-    void defer(const buffer::Pending& rows);
+    void set_aside(const buffer::Pending& rows);
 
     // Writes what is waiting in this writer's own lanes.
     void catch_up();
@@ -58,7 +58,7 @@ private:
     BatchQueues* queues_;
     LeafLocks* locks_;
     RowApplier* applier_;
-    DeferredRows* deferred_;
+    ChangedLeafRows* changed_leaf_rows_;
     int progress_slot_;
     uint64 busy_ns_ = 0;
     bool is_writing_ = false;

@@ -6,6 +6,13 @@
 
 namespace braid::write {
 
+// The code that a statement brings, by CodePlace.
+struct StatementCode {
+    CodeUses source;
+    CodeUses policies;
+    CodeUses after_row;
+};
+
 // What a statement asks of the write path.
 struct WriteRequest {
     WriteTarget target;
@@ -14,8 +21,8 @@ struct WriteRequest {
     bool is_copy;
     bool known_large;
     bool skips_conflicts;
-    CodeUses code;      // of the source and the defaults
-    CodeUses row_code;  // of RETURNING, policies and check options
+    StatementCode code;
+    List* policies;     // the WithCheckOptions of row-level security, planned
     LeaderWork work;    // that the statement itself leaves to the leader
     Blockers blockers;  // found in the statement itself
 };
@@ -26,6 +33,8 @@ struct Admission {
     WritePlan plan;
     WriteTarget target;
     std::span<LeafFacts> leaves;  // in OID order
+    CodeGraph* code;
+    const char* policies;  // those that writers check, as text
 };
 
 // Checks the session, the target and all code that would run. It locks no partition and reserves nothing. Null when the

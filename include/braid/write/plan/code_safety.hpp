@@ -1,62 +1,68 @@
 #pragma once
 
 #include "braid/write/plan/blockers.hpp"
+#include "braid/write/plan/code_graph.hpp"
 
 namespace braid::write {
 
-// The objects whose code an expression can run. A plan stores these OIDs rather than a verdict, which could go stale.
-struct CodeUses {
-    List* functions = NIL;
-    List* types = NIL;  // of values that it builds, which runs the constraints of any domain within
-    List* sequences = NIL;
-
-    // `except` is a subtree to leave out.
-    void collect(Node* expression, const Node* except = nullptr);
-    void add_type(Oid type);
+// Where in the life of a row some code runs.
+enum class CodePlace : uint8_t {
+    Source,     // the query, defaults, and COPY's parser
+    BeforeRow,  // BEFORE triggers and policies
+    RowCheck,   // constraints, generated columns and partition keys
+    Index,
+    AfterRow,  // RETURNING, check options and the conditions of AFTER triggers, which always run in the leader
 };
 
-enum class RunsIn : uint8_t {
-    BetweenRounds,  // in the leader outside parallel mode, but not in step with the writing of each row
-    Leader,
-    AnyWriter,
+// What some code needs in order to give stock's result. With none of these, any writer may run it.
+struct CodeNeeds {
+    bool leader = false;
+    bool leader_despite_labels = false;  // so the planner would not keep it there
+    bool leader_alone = false;           // outside parallel mode
+    bool reads_target = false;
 };
 
-// Judges whether code may run while a load keeps the transaction in parallel mode. Each object is judged once.
+// Follows the calls of some code through a CodeGraph, and adds a blocker for each thing that rules a parallel write
+// out.
+//
+// A VOLATILE function in SQL or PL/pgSQL takes a new snapshot for each statement, and on stock that shows the rows that
+// the write has stored so far. So neither it nor anything that it calls may read the target.
 class CodeJudge {
 public:
-    explicit CodeJudge(Blockers* blockers) : blockers_(blockers) {}
-
     // The object that uses the code, to name in a reason. The default is the statement itself.
     struct User {
         Oid catalog;
         Oid object;
     };
 
-    void check(const CodeUses& uses, RunsIn place, User user = {});
-    void check_expression(Node* expression, RunsIn place, User user);
-    void check_operator_class(Oid operator_class, User user);
-    void check_type(Oid type);
-    void check_before_trigger(Oid function, User trigger);
+    CodeJudge(CodeGraph* graph, Blockers* blockers) : graph_(graph), blockers_(blockers) {}
 
-    // Whether code that runs in the leader uses a sequence, which it can do only between rounds.
-    [[nodiscard]] bool found_sequence() const { return found_sequence_; }
-    // Whether some code reads session state that workers lack, although its label lets the planner put it there.
-    [[nodiscard]] bool found_session_state() const { return found_session_state_; }
-    [[nodiscard]] bool may_read_tables() const { return may_read_tables_; }
+    CodeNeeds check(const CodeUses& uses, CodePlace place, User user = {});
+    CodeNeeds check_expression(Node* expression, CodePlace place, User user);
+
+    // Whether any code so far may read the target.
+    [[nodiscard]] bool reads_target() const { return reads_target_; }
 
 private:
-    void check_function(Oid function, RunsIn place, User user);
-    void check_function_body(HeapTuple row, RunsIn place, User user);
-    void check_aggregate(Oid aggregate, RunsIn place);
-    void keep_in_leader(Oid function, RunsIn place, User user);
-    void block(Oid function, User user, const char* problem, const char* hint);
+    struct Path {
+        CodePlace place;
+        User caller;
+        int line;
+        bool is_first;
+        bool takes_snapshots;
+        bool is_vouched_for;
+    };
 
+    void follow(const Routine* routine, Path path, List** visited, CodeNeeds* needs);
+    void weigh(const Routine* routine, const Finding& finding, const Path& path, CodeNeeds* needs);
+    void report(const Routine* routine, const Path& path, const char* reason, const char* hint, bool only_narrows);
+
+    CodeGraph* graph_;
     Blockers* blockers_;
-    bool found_sequence_ = false;
-    bool found_session_state_ = false;
-    bool may_read_tables_ = false;
-    std::array<List*, 3> functions_judged_{};  // by RunsIn
-    List* others_judged_ = NIL;
+    // The findings that have a blocker already, of each sort.
+    List* reported_ = NIL;
+    List* narrowed_ = NIL;
+    bool reads_target_ = false;
 };
 
 }  // namespace braid::write

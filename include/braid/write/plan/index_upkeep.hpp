@@ -7,14 +7,21 @@ namespace braid::write {
 
 constexpr size_t kMostSortedIndexes = 8;
 constexpr size_t kMostReloadIndexes = 16;
+constexpr size_t kMostLeadersIndexes = 16;
 
-// The indexes of one leaf that do not get their entries row by row. Both lists are padded with InvalidOid.
+// Whether a row can conflict with another in this index.
+bool is_constraint(Oid index);
+
+// The indexes of one leaf to which its writers do not add entries row by row. The lists are padded with InvalidOid.
 struct IndexUpkeep {
+    std::array<Oid, kMostLeadersIndexes> by_leader;  // between rounds
     std::array<Oid, kMostReloadIndexes> built_afterwards;
     std::array<Oid, kMostSortedIndexes> in_sorted_runs;
 
-    // For the leader, once it has locked the leaf and its indexes.
-    static IndexUpkeep choose(Relation table, const LeafFacts& facts, const WritePlan& plan);
+    // For the leader, once it has locked the leaf and its indexes. Nothing if writers cannot leave `leaders_indexes`
+    // out.
+    static std::optional<IndexUpkeep> choose(Relation table, const LeafFacts& facts, const List* leaders_indexes,
+                                             const WritePlan& plan);
 };
 
 }  // namespace braid::write

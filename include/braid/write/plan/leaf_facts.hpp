@@ -10,17 +10,27 @@ namespace braid::write {
 
 // The steps of a write that only its leader may take.
 struct LeaderWork {
-    bool before_rows;     // sequences, BEFORE triggers, row-level security
-    bool after_rows;      // AFTER triggers, key checks, transition tables, view options, RETURNING
+    bool before_rows;     // reading the source outside parallel mode, as a sequence needs, and the next two steps
+    bool prepares_rows;   // BEFORE triggers and row-level security, which are otherwise the writers'
+    bool checks_rows;     // generated columns and constraints too
+    bool after_rows;      // AFTER triggers, key checks, transition tables, view options, RETURNING, some indexes
     bool after_triggers;  // the user's own, which could delete a row before its keys are checked
     bool keeps_order;     // ON CONFLICT and foreign leaves, which need only a single producer
 
+    // Each step of a row comes after those before it, so they are the leader's too.
+    void take_preparing() { before_rows = prepares_rows = true; }
+    void take_checking() { before_rows = prepares_rows = checks_rows = true; }
+
     [[nodiscard]] bool needs_rounds() const { return before_rows || after_rows || keeps_order; }
 
-    [[nodiscard]] bool covers(const LeaderWork& other) const {
-        return before_rows >= other.before_rows && after_rows >= other.after_rows &&
-               after_triggers >= other.after_triggers && keeps_order >= other.keeps_order;
+    [[nodiscard]] LeaderWork with(const LeaderWork& other) const {
+        return {before_rows || other.before_rows,       prepares_rows || other.prepares_rows,
+                checks_rows || other.checks_rows,       after_rows || other.after_rows,
+                after_triggers || other.after_triggers, keeps_order || other.keeps_order};
     }
+
+    [[nodiscard]] bool covers(const LeaderWork& other) const { return with(other) == *this; }
+    bool operator==(const LeaderWork&) const = default;
 };
 
 // What the survey of the target found out about one leaf, that is, one table that stores rows.
@@ -39,6 +49,7 @@ struct LeafFacts {
     bool has_triggers;
     bool has_before_trigger;  // which may change the row's key
     bool is_logged;
+    bool is_temporary;
     bool is_foreign;
     bool is_plain_postgres_fdw;  // with no trigger; sending it rows is known to work in parallel mode
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "braid/pg/unsafe/plan_as_select.hpp"
+#include "braid/write/plan/admission.hpp"
 
 namespace braid::write {
 
@@ -9,9 +10,11 @@ struct ParallelSource {
     bool is_partial;  // ModifyTable's child is then a Gather over the partial plan
 };
 
-// Plans an INSERT again, with the parallel paths that its source would get as a SELECT. Returns nothing when that
+// Plans an INSERT again, with the parallel paths that its source would get as a SELECT if its proved functions were
+// labelled PARALLEL SAFE. Returns nothing when that
 // changes nothing. The query is used up.
-std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, PlannedStmt* stock);
+std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, const StatementCode& code,
+                                                   PlannedStmt* stock);
 
 void install_parallel_source_hooks();
 

@@ -9,13 +9,17 @@ namespace braid::write {
 // locks no partition, so what it says of a leaf must be confirmed once that leaf is locked.
 class TargetSurvey {
 public:
-    explicit TargetSurvey(Blockers* blockers) : blockers_(blockers), judge_(blockers) {}
+    TargetSurvey(CodeGraph* code, Blockers* blockers) : blockers_(blockers), judge_(code, blockers) {}
 
     // The leaves, in OID order.
     std::span<LeafFacts> survey(Oid target);
-    // Whether a leaf, now locked, can still be written as `facts` says.
-    static bool confirm(const LeafFacts& facts, const LeaderWork& work, bool is_target);
+    // For a leaf that is now locked: nothing if it can no longer be written as `facts` says, and otherwise its
+    // leaders_indexes().
+    static std::optional<List*> confirm(const LeafFacts& facts, const LeaderWork& work, bool is_target,
+                                        CodeGraph* code);
 
+    // The indexes whose entries only the leader may add, for their access method or their functions.
+    [[nodiscard]] List* leaders_indexes() const { return leaders_indexes_; }
     [[nodiscard]] const LeaderWork& work() const { return work_; }
     CodeJudge& judge() { return judge_; }
 
@@ -26,6 +30,8 @@ private:
     bool check_storage(HeapTuple row);
     void check_foreign_leaf(LeafFacts* facts);
     void check_triggers(bool is_target, LeafFacts* facts);
+    void check_row_code(std::optional<Datum> expression, CodeJudge::User user);
+    bool needs_leader(std::span<const Oid> operator_classes, CodePlace place, CodeJudge::User user);
     void check_constraints(Oid table);
     void check_generated_columns(Oid table);
     void check_index(HeapTuple row, TupleDesc descriptor, LeafFacts* facts);
@@ -37,6 +43,7 @@ private:
     CodeJudge judge_;
     Oid target_ = InvalidOid;
     List* leaves_ = NIL;
+    List* leaders_indexes_ = NIL;
     LeaderWork work_{};
 };
 

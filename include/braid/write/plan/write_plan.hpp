@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <optional>
@@ -17,6 +18,8 @@ enum class SourceKind : uint8_t {
 
 enum class ApplierKind : uint8_t { Append, SkipConflicts };
 
+enum class WhyOneWriter : uint8_t { HasMore, Settings, TemporaryTable, SharedMemory };
+
 enum class WorkerStart : uint8_t {
     WhenBehind,  // in waves, as the leader falls behind
     AtOnce,
@@ -29,12 +32,14 @@ struct WriteFacts {
     bool is_copy;
     bool known_large;
     bool skips_conflicts;
-    bool reads_session_state;  // of a kind that workers lack
+    bool needs_stock_source;  // the planner could put code into workers that must stay in the leader
     bool source_has_gather;
     size_t source_hash_bytes;  // the shared memory that its hash joins are expected to take
     int source_tables;
     LeaderWork work;
     std::span<const LeafFacts> leaves;
+
+    [[nodiscard]] bool any_leaf(bool LeafFacts::*has) const { return std::ranges::any_of(leaves, has); }
 };
 
 // What the session's settings and the server allow at this moment.
@@ -54,6 +59,8 @@ constexpr size_t kQueuePageBytes = 4096;
 // With less shared memory than this, the queues would hold too few batches to be of use.
 constexpr size_t kLeastSharedAllowance = 384 * 1024;
 
+struct WritePlan;
+
 // docs/memory.md gives these as shares of braid.write_mem. A part that the write does not need has 0 bytes.
 struct MemoryShares {
     size_t queue_bytes;
@@ -67,6 +74,8 @@ struct MemoryShares {
     size_t ring_bytes;  // of the buffer cache, for each writer; 0 to use the whole cache
     uint32_t batch_weight;
     uint32_t largest_buffered_row;
+
+    static MemoryShares of(const WritePlan& plan, const WriteFacts& facts, const Resources& resources);
 };
 
 // How one statement will run. It is decided once, and the rest of the write path only reads it.
@@ -76,10 +85,11 @@ struct WritePlan {
     ApplierKind applier;
     LeaderWork work;
     int writers;
-    bool lacks_shared_memory;  // which is why there is one writer
+    WhyOneWriter why_one_writer;
     WorkerStart worker_start;
     policy::Routing routing;
     policy::LeaderRole leader_role;
+    bool leader_reads;              // its share of a partial source, even if there are workers
     policy::Access loosest_access;  // of any lane
     bool builds_reload_indexes;
     MemoryShares memory;

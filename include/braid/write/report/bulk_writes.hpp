@@ -22,9 +22,6 @@ struct BulkWrite {
     List* fallback_reasons;  // of C strings
 };
 
-// Acts on braid.on_fallback for a load that is about to run on stock.
-void announce_fallback(Oid target, const List* reasons);
-
 // Adds a finished bulk write to braid.recent_writes and braid.write_stats. The report's own fallback reasons have been
 // announced. Any other cause for having been serial, such as `other_reason`, is announced here if braid.fallback_scope
 // is `all`.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "braid/pg/server.hpp"
-#include "braid/policy/dispatcher.hpp"
+#include "braid/write/plan/write_plan.hpp"
 
 namespace braid::write {
 
@@ -19,7 +19,7 @@ struct WriteReport {
     bool is_bulk = false;
     List* fallback_reasons = NIL;  // of C strings
     bool wanted_workers = false;
-    bool lacked_shared_memory = false;
+    WhyOneWriter why_one_writer = WhyOneWriter::HasMore;
     std::span<PartitionReport> partitions;  // those that got rows, in OID order
     int writers_launched = 1;
     std::array<uint64, policy::kMaxWriters> rows_per_writer{};

@@ -33,7 +33,6 @@ private:
     policy::KeySet seen_;
     std::span<Witness> witnesses_;
     size_t witness_count_ = 0;
-    CommandId command_at_start_;
     StringInfoData image_{};
 };
 

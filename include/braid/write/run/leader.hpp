@@ -11,7 +11,7 @@ namespace braid::write {
 //
 //   reserve(), begin()
 //   write_whole_source(), or else start_round() and finish_round() any number of times
-//   finish(), next_deferred_row() until it gives null, release()
+//   finish(), next_changed_leaf_row() until it gives null, release()
 class Leader {
 public:
     // Reserves the shared memory. On failure it adds a blocker and returns null.
@@ -30,9 +30,12 @@ public:
     // Waits until the round's rows are written and the workers have gone.
     void finish_round();
 
+    // Between rounds: whether anything but the writers may have changed a row since begin().
+    bool others_have_written();
+
     void finish();
     // A row that the caller must insert on the stock path, or null.
-    MinimalTuple next_deferred_row();
+    MinimalTuple next_changed_leaf_row();
     void release();
 
     [[nodiscard]] bool in_round() const { return phase_ == Phase::InRound; }
@@ -51,14 +54,18 @@ private:
     void enter_parallel_mode();
     void start_writers();
     void account_for_round();
+    void note_serializable_writes();
 
     dsm_segment* segment_;
     SharedParts shared_;
+    CodeGraph* code_;
     Phase phase_ = Phase::Reserved;
     pg::SharedSession session_;
     bool launch_at_once_;
     policy::Ramp ramp_{0};
     uint64 busy_before_round_ = 0;
+    CommandId unused_command_ = InvalidCommandId;
+    bool others_have_written_ = false;
     bool produces_ = false;
     uint64 rows_written_ = 0;
     uint64 rows_skipped_ = 0;

@@ -17,7 +17,7 @@ public:
     // A row is about to go the stock way into a leaf that the survey did not see as it is now.
     virtual void note_unsurveyed_leaf() = 0;
     virtual void end_round() = 0;
-    virtual void finish() = 0;
+    virtual void finish(bool others_have_written) = 0;
 
 protected:
     ~LeaderSteps() = default;

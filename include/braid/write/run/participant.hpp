@@ -8,11 +8,12 @@ namespace braid::write {
 // One process's pipeline, put together as the WritePlan says. The leader has one, and so has each worker.
 class Participant {
 public:
-    // `statement` lends its tables, snapshot and partition directory. A worker that only writes has no source.
-    Participant(const SharedParts& shared, WriterId id, EState* statement, RowSource* source);
+    // `statement` lends its tables, snapshot and partition directory. A worker that only writes has no source, and
+    // only the leader has `code`.
+    Participant(const SharedParts& shared, WriterId id, EState* statement, RowSource* source, CodeGraph* code);
 
     LeafLocks& locks() { return locks_; }
-    DeferredRows& deferred_rows() { return deferred_rows_; }
+    ChangedLeafRows& changed_leaf_rows() { return changed_leaf_rows_; }
     Writer& writer() { return writer_; }
     Producer& producer() {
         Assert(producer_ != nullptr);
@@ -26,7 +27,7 @@ private:
     EState* estate_;
     ResultRelInfo root_;
     LeafLocks locks_;
-    DeferredRows deferred_rows_;
+    ChangedLeafRows changed_leaf_rows_;
     RowApplier* applier_;
     Writer writer_;
     Producer* producer_ = nullptr;

@@ -12,10 +12,11 @@ using policy::WriterId;
 // Each writer fills in its own, and the leader reads them after the workers have gone.
 struct WriterTotals {
     uint64 rows_produced;
-    uint64 rows_deferred;
+    uint64 rows_set_aside;
     uint64 rows_skipped;  // by the applier
     uint64 waits;
     uint64 peak_private_bytes;
+    CommandId latest_command;
 };
 
 // The batches on their way from producers to writers, in shared memory. A lane is the queue of one leaf, with a rule on

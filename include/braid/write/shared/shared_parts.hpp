@@ -2,12 +2,12 @@
 
 #include "braid/write/plan/admission.hpp"
 #include "braid/write/shared/batch_queues.hpp"
-#include "braid/write/shared/deferred_rows.hpp"
+#include "braid/write/shared/changed_leaf_rows.hpp"
 #include "braid/write/shared/index_backlog.hpp"
+#include "braid/write/shared/leaf_lock_requests.hpp"
 #include "braid/write/shared/leaf_state.hpp"
 #include "braid/write/shared/line_log.hpp"
-#include "braid/write/shared/lock_board.hpp"
-#include "braid/write/shared/wal_gate.hpp"
+#include "braid/write/shared/toast_decoding_gate.hpp"
 
 namespace braid::write {
 
@@ -18,19 +18,21 @@ struct SharedParts {
         WritePlan plan;
         WriteTarget target;
         size_t lanes;
+        size_t policy_bytes;
         int progress_slot;
     };
 
     Header* header;
+    char* policies;
     std::span<LeafFacts> leaves;
     std::span<LeafExtent> extents;
     std::span<LeafStatistics> statistics;
     std::span<RowOutcome> outcomes;
-    LockBoard* lock_board;
+    LeafLockRequests* lock_requests;
     IndexBacklog* index_backlog;
-    WalGate* wal_gate;
+    ToastDecodingGate* decoding_gate;
     LineLog* line_log;  // null if the write has none
-    DeferredRows::Shared* deferred_rows;
+    ChangedLeafRows::Shared* changed_leaf_rows;
     char* buffer_rings;
     BatchQueues* queues;
 

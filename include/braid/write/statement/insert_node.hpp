@@ -13,8 +13,8 @@ struct InsertNode {
     static constexpr const char* kName = "BraidInsert";
     using Methods = pg::CustomNode<InsertNode>;
 
-    // Undecided leads to Stock, or to Deferred either directly or through Rounds. All end in Done.
-    enum class Phase : uint8_t { Undecided, Stock, Rounds, Deferred, Done };
+    // Undecided leads to Stock, or to ChangedLeaves either directly or through Rounds. All end in Done.
+    enum class Phase : uint8_t { Undecided, Stock, Rounds, ChangedLeaves, Done };
 
     CustomScanState scan;
     PlannedInsert details;
@@ -31,7 +31,7 @@ struct InsertNode {
     uint64 rows_to_pass;
     uint64 bytes_passed;  // estimated from some of the rows
     StockRowCounts stock_rows;
-    TupleTableSlot* deferred_slot;
+    TupleTableSlot* changed_leaf_slot;
     WriteReport report;
 
     // Null unless the node is right below this ModifyTable.
@@ -51,7 +51,7 @@ struct InsertNode {
     TupleTableSlot* run_load(TupleTableSlot* first_row);
     TupleTableSlot* next_from_rounds();
     TupleTableSlot* finish_load();
-    TupleTableSlot* next_deferred_row();
+    TupleTableSlot* next_changed_leaf_row();
 };
 
 }  // namespace braid::write

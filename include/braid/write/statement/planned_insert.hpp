@@ -1,7 +1,6 @@
 #pragma once
 
-#include "braid/write/plan/code_safety.hpp"
-#include "braid/write/plan/write_plan.hpp"
+#include "braid/write/plan/admission.hpp"
 
 namespace braid::write {
 
@@ -11,8 +10,7 @@ struct PlannedInsert {
     SourceKind source = SourceKind::Stock;
     bool known_large = false;
     bool caller_allows_workers = true;
-    CodeUses code;      // of the source and the defaults
-    CodeUses row_code;  // of RETURNING, policies and check options
+    StatementCode code;
     Bitmapset* init_params = nullptr;
     // For a stock source: the whole statement again with a parallel source, to run instead if nothing blocks it.
     PlannedStmt* parallel_statement = nullptr;

@@ -39,6 +39,9 @@ const SerialWrite serial_writes[] = {
     {"CREATE MATERIALIZED VIEW c AS TABLE s", "REFRESH MATERIALIZED VIEW|c|120000", "one process"},
     {"REFRESH MATERIALIZED VIEW m", "REFRESH MATERIALIZED VIEW|m|5000", "one process"},
     {"INSERT INTO log SELECT n FROM generate_series(1, 9000) n WHERE n + 0 = n", "INSERT|log|9000", "ANALYZE"},
+    {"REFRESH MATERIALIZED VIEW CONCURRENTLY m", "REFRESH MATERIALIZED VIEW|m|5000", "one process"},
+    {"SET LOCAL braid.max_writers = 1; INSERT INTO t TABLE s", "INSERT|t|120000", "one writer"},
+    {"CREATE TEMP TABLE c (LIKE s); INSERT INTO c TABLE s", "INSERT|c|120000", "temporary"},
     {"SET LOCAL max_parallel_workers = 0; INSERT INTO t TABLE s", "INSERT|t|120000", "no worker"},
     {"SET LOCAL max_parallel_workers = 0; COPY log FROM PROGRAM 'seq 1 200000'", "COPY|log|200000", "no worker"},
 };
@@ -65,6 +68,7 @@ BOOST_AUTO_TEST_CASE(parallel_loads_are_recorded_and_small_statements_are_not) {
 
 BOOST_AUTO_TEST_CASE(serial_writes_have_a_reason_and_raise_only_in_the_wider_scope) {
     db.exec("INSERT INTO t SELECT * FROM s WHERE id <= 5000; CREATE MATERIALIZED VIEW m AS TABLE t");
+    db.exec("CREATE UNIQUE INDEX ON m (id); UPDATE t SET k = -1");
     db.exec("PREPARE everything AS TABLE s; SET braid.on_fallback = error");
     for (const SerialWrite& write : serial_writes) {
         BOOST_TEST_CONTEXT(write.statement) {
@@ -79,7 +83,9 @@ BOOST_AUTO_TEST_CASE(serial_writes_have_a_reason_and_raise_only_in_the_wider_sco
         }
     }
     db.exec("SET braid.fallback_scope = 'all'; UPDATE t SET k = 1 WHERE id < 100; INSERT INTO t TABLE s");
-    db.exec("SET braid.max_writers = 1; INSERT INTO t TABLE s; SET braid.enable_write = off; DELETE FROM t");
+    db.exec(
+        "SET max_parallel_workers = 0; INSERT INTO log SELECT count(*) FROM t; SET braid.enable_write = off; DELETE "
+        "FROM t");
     BOOST_TEST(contains(latest("fallback_reasons"), "braid.enable_write is off"));
 }
 
@@ -91,6 +97,14 @@ BOOST_AUTO_TEST_CASE(last_write_ignores_the_commands_that_it_never_covered) {
 BOOST_AUTO_TEST_CASE(write_from_a_rule_is_counted) {
     db.exec("CREATE RULE twice AS ON INSERT TO t DO ALSO INSERT INTO log VALUES (NEW.id); INSERT INTO t TABLE s");
     BOOST_TEST(latest("target, rows, worker_rows") == "log|120000|120000");
+}
+
+BOOST_AUTO_TEST_CASE(copy_is_credited_to_its_table_though_a_trigger_changes_the_search_path) {
+    db.exec(R"(
+        CREATE FUNCTION wander() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN SET LOCAL search_path = pg_catalog; RETURN NULL; END';
+        CREATE TRIGGER wander AFTER INSERT ON log EXECUTE FUNCTION wander(); SET braid.enable_write = off)");
+    db.exec("COPY log FROM PROGRAM 'seq 5000'");
+    BOOST_TEST(latest("command, target, rows") == "COPY|log|5000");
 }
 
 BOOST_AUTO_TEST_CASE(log_goes_to_the_server_alone) {

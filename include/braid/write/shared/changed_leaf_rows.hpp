@@ -8,7 +8,7 @@ namespace braid::write {
 
 // Rows that no writer may store, because their leaf was attached or altered after the survey. They wait in temporary
 // files until the workers have gone, and the leader then inserts them on the stock path.
-class DeferredRows {
+class ChangedLeafRows {
 public:
     // The part in shared memory. A SharedTuplestore lies behind it.
     struct Shared {
@@ -23,7 +23,7 @@ public:
     };
 
     // The leader's comes first.
-    DeferredRows(Shared* shared, policy::WriterId writer, TupleDesc target);
+    ChangedLeafRows(Shared* shared, policy::WriterId writer, TupleDesc target);
 
     void add(buffer::Segment* batch);
     void end_adding();

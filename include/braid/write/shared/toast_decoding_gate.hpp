@@ -9,9 +9,9 @@ namespace braid::write {
 // gate alone, and all others pass together. It is not an LWLock, because that would hold off cancellation.
 //
 // A holder that fails never leaves. That is harmless, since the leader then ends all the writers.
-class WalGate {
+class ToastDecodingGate {
 public:
-    WalGate();
+    ToastDecodingGate();
 
     void enter(bool alone);
     void leave(bool alone);

@@ -1,12 +1,13 @@
-#include "braid/write/shared/lock_board.hpp"
+#include "braid/write/shared/leaf_lock_requests.hpp"
 
 namespace braid::write {
 
-size_t LockBoard::size_for(size_t lanes) {
-    return sizeof(LockBoard) + lanes * (sizeof(Entry) + kRequestsPerLane * sizeof(LaneId));
+size_t LeafLockRequests::size_for(size_t lanes) {
+    return sizeof(LeafLockRequests) + lanes * (sizeof(Entry) + kRequestsPerLane * sizeof(LaneId));
 }
 
-LockBoard::LockBoard(size_t lanes) : lanes_(lanes), leader_process_(static_cast<int>(MyProc - ProcGlobal->allProcs)) {
+LeafLockRequests::LeafLockRequests(size_t lanes)
+    : lanes_(lanes), leader_process_(static_cast<int>(MyProc - ProcGlobal->allProcs)) {
     SpinLockInit(&adding_);
     pg_atomic_init_u32(&request_count_, 0);
     ConditionVariableInit(&granted_);
@@ -18,7 +19,7 @@ LockBoard::LockBoard(size_t lanes) : lanes_(lanes), leader_process_(static_cast<
 }
 
 // The leader reads the list without the lock, so a request is in place before the count covers it.
-void LockBoard::add_request(LaneId lane) {
+void LeafLockRequests::add_request(LaneId lane) {
     SpinLockAcquire(&adding_);
     const uint32 count = request_count();
     Assert(count < lanes_ * kRequestsPerLane);
@@ -31,19 +32,19 @@ void LockBoard::add_request(LaneId lane) {
     }
 }
 
-LaneId LockBoard::request(uint32 number) {
+LaneId LeafLockRequests::request(uint32 number) {
     Assert(number < request_count());
     pg_read_barrier();
     return requests()[number];
 }
 
-void LockBoard::announce(LaneId lane, uint32 granted) {
+void LeafLockRequests::announce(LaneId lane, uint32 granted) {
     Assert(!IsParallelWorker());
     pg_atomic_fetch_or_u32(&entry(lane).held, granted);
     ConditionVariableBroadcast(&granted_);
 }
 
-uint32 LockBoard::wait_for(LaneId lane, Lock lock) {
+uint32 LeafLockRequests::wait_for(LaneId lane, Lock lock) {
     Assert((pg_atomic_read_u32(&entry(lane).wanted) & lock) != 0);
     while ((pg_atomic_read_u32(&entry(lane).held) & lock) == 0) {
         Assert(IsParallelWorker());  // the leader would wait for itself

@@ -8,7 +8,7 @@ using policy::LaneId;
 
 // Where writers ask the leader to lock a leaf, and where it answers. LeafLocks is the only user. Each leaf's entry, and
 // then the list of requests, lie behind this object.
-class LockBoard {
+class LeafLockRequests {
 public:
     // Bits in `wanted` and `held`.
     enum Lock : uint32 { kHeap = 1, kToast = 2 };
@@ -23,7 +23,7 @@ public:
 
     static size_t size_for(size_t lanes);
     // The calling process is the leader.
-    explicit LockBoard(size_t lanes);
+    explicit LeafLockRequests(size_t lanes);
 
     Entry& entry(LaneId lane) {
         Assert(lane >= 0 && std::cmp_less(lane, lanes_));
@@ -51,6 +51,6 @@ private:
     ConditionVariable granted_{};
 };
 
-static_assert(std::is_trivially_copyable_v<LockBoard>);
+static_assert(std::is_trivially_copyable_v<LeafLockRequests>);
 
 }  // namespace braid::write

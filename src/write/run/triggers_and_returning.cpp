@@ -1,8 +1,9 @@
-#include "braid/write/run/insert_steps.hpp"
+#include "braid/write/run/triggers_and_returning.hpp"
 
 #include "braid/buffer/flat_row.hpp"
 #include "braid/pg/compat.hpp"
 #include "braid/pg/memory.hpp"
+#include "braid/pg/row_checks.hpp"
 
 namespace braid::write {
 namespace {
@@ -20,19 +21,19 @@ TupleTableSlot* with_values_in_memory(TupleTableSlot* row, EState* estate) {
 
 }  // namespace
 
-InsertSteps::InsertSteps(ModifyTableState* statement, DestReceiver* receiver, const WritePlan& plan,
-                         std::span<const LeafFacts> leaves, BufferAccessStrategy buffer_ring)
+TriggersAndReturning::TriggersAndReturning(ModifyTableState* statement, DestReceiver* receiver, const Leader& leader)
     : statement_(statement),
       estate_(statement->ps.state),
       receiver_(receiver),
-      plan_(plan),
-      facts_(leaves),
-      leaves_(pg::make_array<Leaf>(leaves.size())),
+      plan_(leader.plan()),
+      facts_(leader.leaves()),
+      leaves_(pg::make_array<Leaf>(facts_.size())),
       target_slot_(ExecInitExtraTupleSlot(estate_, RelationGetDescr(statement->rootResultRelInfo->ri_RelationDesc),
                                           &TTSOpsVirtual)),
-      reader_(buffer_ring) {}
+      reader_(leader.buffer_ring()),
+      indexes_(&leader.locks(), facts_.size(), estate_) {}
 
-void InsertSteps::open(LaneId lane, TupleTableSlot* row) {
+void TriggersAndReturning::open(LaneId lane, TupleTableSlot* row) {
     Leaf& leaf = leaves_[lane];
     PartitionTupleRouting* routing = statement_->mt_partition_tuple_routing;
     leaf.info = routing == nullptr
@@ -49,8 +50,8 @@ void InsertSteps::open(LaneId lane, TupleTableSlot* row) {
     }
 }
 
-TupleTableSlot* InsertSteps::before(LaneId lane, TupleTableSlot* row) {
-    if (!plan_.work.before_rows && !plan_.work.after_rows) {
+TupleTableSlot* TriggersAndReturning::before(LaneId lane, TupleTableSlot* row) {
+    if (!plan_.work.prepares_rows && !plan_.work.after_rows) {
         return row;
     }
     if (leaves_[lane].info == nullptr) {
@@ -58,7 +59,7 @@ TupleTableSlot* InsertSteps::before(LaneId lane, TupleTableSlot* row) {
     }
     ResultRelInfo* leaf = leaves_[lane].info;
     const bool has_triggers = leaf->ri_TrigDesc != nullptr && leaf->ri_TrigDesc->trig_insert_before_row;
-    if (!plan_.work.before_rows || (!has_triggers && leaf->ri_WithCheckOptions == NIL)) {
+    if (!plan_.work.prepares_rows || (!has_triggers && leaf->ri_WithCheckOptions == NIL && !plan_.work.checks_rows)) {
         return row;
     }
 
@@ -70,21 +71,22 @@ TupleTableSlot* InsertSteps::before(LaneId lane, TupleTableSlot* row) {
     if (has_triggers && !ExecBRInsertTriggers(estate_, leaf, slot)) {
         return nullptr;
     }
-    if (leaf->ri_WithCheckOptions != NIL) {
-        // A policy may read generated columns. The writer computes them again.
-        const TupleConstr* constraints = RelationGetDescr(leaf->ri_RelationDesc)->constr;
-        slot->tts_tableOid = RelationGetRelid(leaf->ri_RelationDesc);
-        if (constraints != nullptr && constraints->has_generated_stored) {
-            ExecComputeStoredGenerated(leaf, estate_, slot, CMD_INSERT);
-        }
-        ExecWithCheckOptions(WCO_RLS_INSERT_CHECK, leaf, slot, estate_);
+    // A policy may read generated columns. Unless the checks are made here too, the writer computes them again.
+    if (leaf->ri_WithCheckOptions != NIL || plan_.work.checks_rows) {
+        pg::complete_and_check_policies(leaf, slot, estate_);
+    }
+    if (plan_.work.checks_rows && RelationGetDescr(leaf->ri_RelationDesc)->constr != nullptr) {
+        ExecConstraints(leaf, slot, estate_);
+    }
+    if (plan_.work.checks_rows && (facts_[lane].check_bounds || has_triggers)) {
+        ExecPartitionCheck(leaf, slot, estate_, true);
     }
     return to_leaf != nullptr ? execute_attr_map_slot(ExecGetChildToRootMap(leaf)->attrMap, slot, target_slot_) : slot;
 }
 
 // The writer reports only that some key may be violated. Checking another one again does no harm, provided that the
 // row is in its index.
-List* InsertSteps::deferred_indexes(ResultRelInfo* leaf, TupleTableSlot* row) {
+List* TriggersAndReturning::deferred_indexes(ResultRelInfo* leaf, TupleTableSlot* row) {
     if (leaf->ri_IndexRelationDescs == nullptr) {
         ExecOpenIndices(leaf, castNode(ModifyTable, statement_->ps.plan)->onConflictAction != ONCONFLICT_NONE);
     }
@@ -106,7 +108,7 @@ List* InsertSteps::deferred_indexes(ResultRelInfo* leaf, TupleTableSlot* row) {
     return indexes;
 }
 
-void InsertSteps::after(LaneId lane, const RowOutcome& outcome) {
+void TriggersAndReturning::after(LaneId lane, const RowOutcome& outcome) {
     ResultRelInfo* leaf = leaves_[lane].info;
     Assert(leaf != nullptr && !IsInParallelMode());
     const List* foreign_keys = filters_keys_ ? leaves_[lane].foreign_keys : NIL;
@@ -114,7 +116,8 @@ void InsertSteps::after(LaneId lane, const RowOutcome& outcome) {
                                     ItemPointerGetOffsetNumberNoCheck(&outcome.place));
     TupleTableSlot* row = ExecStoreBufferHeapTuple(stored, ExecGetReturningSlot(estate_, leaf), reader_.buffer());
 
-    List* to_recheck = outcome.needs_recheck ? deferred_indexes(leaf, row) : NIL;
+    List* to_recheck = list_concat_copy(indexes_.add_entries(lane, leaf->ri_RelationDesc, row),
+                                        outcome.needs_recheck ? deferred_indexes(leaf, row) : NIL);
     if (statement_->mt_transition_capture != nullptr) {
         statement_->mt_transition_capture->tcs_original_insert_tuple = nullptr;  // left from a row on the stock path
     }
@@ -138,8 +141,9 @@ void InsertSteps::after(LaneId lane, const RowOutcome& outcome) {
     ExecClearTuple(row);
 }
 
-void InsertSteps::finish() {
-    if (key_filter_ != nullptr) {
+void TriggersAndReturning::finish(bool others_have_written) {
+    indexes_.close();
+    if (key_filter_ != nullptr && others_have_written) {
         key_filter_->verify_witnesses();
     }
 }

@@ -1,4 +1,4 @@
-#include "braid/write/plan/narrowings.hpp"
+#include "braid/write/plan/narrowing_reasons.hpp"
 
 #include "braid/pg/catalog.hpp"
 #include "braid/pg/memory.hpp"
@@ -47,6 +47,9 @@ bool has_toast_table(Oid table) {
 
 void add_table_narrowings(Oid target, std::span<const LeafFacts> leaves, const LeaderWork& work, Blockers* blockers) {
     const char* table = pg::describe_object(RelationRelationId, target);
+    if (std::ranges::any_of(leaves, &LeafFacts::is_temporary)) {
+        blockers->add_narrowing(table, "is temporary, so the leader writes alone", "Use an UNLOGGED table.");
+    }
     if (std::ranges::any_of(leaves, &LeafFacts::is_foreign)) {
         blockers->add_narrowing(table, "has foreign partitions, whose rows the leader alone sends",
                                 "Set the wrapper's batch_size option, if it has one.");

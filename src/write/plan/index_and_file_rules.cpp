@@ -1,0 +1,131 @@
+// The part of the survey that decides who may write a leaf at once: by its indexes, and by the files that are new in
+// this transaction.
+
+#include "braid/pg/catalog.hpp"
+#include "braid/pg/nodes.hpp"
+#include "braid/write/plan/target_survey.hpp"
+
+namespace braid::write {
+namespace {
+
+using policy::Access;
+
+bool is_built_in_index_method(Oid method) {
+    constexpr std::array<Oid, 6> kMethods{BTREE_AM_OID,  HASH_AM_OID, GIST_AM_OID,
+                                          SPGIST_AM_OID, GIN_AM_OID,  BRIN_AM_OID};
+    return std::ranges::find(kMethods, method) != kMethods.end();
+}
+
+bool has_pending_list(HeapTuple gin_index) {
+    const auto* options = reinterpret_cast<GinOptions*>(
+        ginoptions(pg::column_of(gin_index, RELOID, Anum_pg_class_reloptions).value_or(0), false));
+    return options == nullptr ? GIN_DEFAULT_USE_FASTUPDATE : options->useFastUpdate;
+}
+
+// The index that the user made: the topmost one, on the target or below it, that a partition's index belongs to.
+Oid index_as_created(Oid index, Oid target) {
+    for (const Oid parent : pg::each<Oid>(get_partition_ancestors(index))) {
+        if (IndexGetRelation(index, true) == target) {
+            break;
+        }
+        index = parent;
+    }
+    return index;
+}
+
+// The server refuses the option on a partitioned index, so that gets a loop over its leaves.
+const char* turn_off_fastupdate(Oid index) {
+    if (get_rel_relkind(index) != RELKIND_PARTITIONED_INDEX) {
+        return psprintf("Run: ALTER INDEX %s SET (fastupdate = off);", pg::relation_name(index));
+    }
+    const char* name = quote_literal_cstr(pg::relation_name(index));
+    const char* tag = "";
+    while (strstr(name, psprintf("$%s$", tag)) != nullptr) {
+        tag = psprintf("%s_", tag);
+    }
+    return psprintf(
+        "Run: DO $%s$ DECLARE leaf regclass; BEGIN FOR leaf IN SELECT relid FROM pg_partition_tree(%s) WHERE isleaf "
+        "LOOP "
+        "EXECUTE format('ALTER INDEX %%s SET (fastupdate = off)', leaf); END LOOP; END $%s$;",
+        tag, name, tag);
+}
+
+}  // namespace
+
+// An index that is not ready counts too: a concurrent build can make it ready during the load.
+void TargetSurvey::check_index(HeapTuple row, TupleDesc descriptor, LeafFacts* facts) {
+    const auto* index = reinterpret_cast<Form_pg_index>(GETSTRUCT(row));
+    const CodeJudge::User user{RelationRelationId, index->indexrelid};
+    bool is_leaders =
+        needs_leader(pg::oids_in(pg::column_of(row, descriptor, Anum_pg_index_indclass)), CodePlace::Index, user);
+    for (const AttrNumber column : {Anum_pg_index_indexprs, Anum_pg_index_indpred}) {
+        Node* expression = pg::stored_expression(pg::column_of(row, descriptor, column));
+        is_leaders = judge_.check_expression(expression, CodePlace::Index, user).leader || is_leaders;
+    }
+    pg::with_cached_row<Form_pg_class>(RELOID, index->indexrelid, [&](HeapTuple class_row, Form_pg_class form) {
+        if (!is_built_in_index_method(form->relam)) {
+            // It may rely on page locks, on its own process's memory, or on callbacks at the end of the transaction.
+            is_leaders = true;
+            if (const std::optional<Oid> named = index_to_name(form->oid)) {
+                blockers_->add_narrowing(
+                    pg::describe_relation(*named),
+                    "has an access method that is not built in, so the leader alone adds its entries",
+                    "Create the index after the load.");
+            }
+        } else if (form->relam == GIN_AM_OID && has_pending_list(class_row)) {
+            // The pending list is guarded by a page lock, and those do not conflict within a lock group.
+            if (const std::optional<Oid> named = index_to_name(form->oid)) {
+                blockers_->add_narrowing(pg::describe_relation(*named),
+                                         "has fastupdate on, so its table takes one writer at a time",
+                                         turn_off_fastupdate(*named));
+            }
+            facts->access = Access::OneWriter;
+        }
+        facts->has_brin_index = facts->has_brin_index || form->relam == BRIN_AM_OID;
+        check_file(class_row, facts);
+    });
+    if (is_leaders) {
+        work_.after_rows = true;
+        leaders_indexes_ = lappend_oid(leaders_indexes_, index->indexrelid);
+    }
+}
+
+std::optional<Oid> TargetSurvey::index_to_name(Oid index) {
+    const Oid created = index_as_created(index, target_);
+    return blockers_->first_mention(psprintf("index %u", created)) ? std::optional(created) : std::nullopt;
+}
+
+// The rules for a file that is new in this transaction, which only the leader's relation cache knows about.
+void TargetSurvey::check_file(HeapTuple class_row, LeafFacts* facts) {
+    if (facts->is_temporary || !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(class_row->t_data))) {
+        return;
+    }
+    const auto* form = reinterpret_cast<Form_pg_class>(GETSTRUCT(class_row));
+    Relation relation = RelationIdGetRelation(form->oid);
+    const bool skips_wal = RelationIsPermanent(relation) && !RelationNeedsWAL(relation);
+    const bool leader_skips_extension_lock =
+        RELATION_IS_LOCAL(relation) && (!pg::kOnlyBrinSkipsExtensionLock || form->relam == BRIN_AM_OID);
+    RelationClose(relation);
+
+    if (form->relam == GIST_AM_OID && skips_wal) {
+        // Without WAL, the stand-in LSNs that order page splits come from each process's own memory.
+        if (const std::optional<Oid> named = index_to_name(form->oid)) {
+            blockers_->add_narrowing(
+                pg::describe_relation(*named),
+                "is written without WAL in this transaction, so its table takes one writer at a time",
+                "Create the index after the load.");
+        }
+        facts->access = Access::OneWriter;
+    }
+    if (leader_skips_extension_lock) {
+        if (blockers_->first_mention("new in this transaction")) {
+            blockers_->add_narrowing(pg::describe_relation(form->oid),
+                                     "is new in this transaction, so the leader does not write beside the workers",
+                                     "Allow one more writer with braid.max_writers.");
+        }
+        facts->access = std::max(facts->access, Access::LeaderAlone);
+        facts->allows_sorted_runs = facts->allows_sorted_runs && form->relam != BTREE_AM_OID;
+    }
+}
+
+}  // namespace braid::write

@@ -1,0 +1,55 @@
+// How braid.write_mem, and the shared memory that is free, are divided.
+
+#include <algorithm>
+#include <cassert>
+
+#include "braid/write/plan/write_plan.hpp"
+
+namespace braid::write {
+namespace {
+
+// Small enough to stay in the processor's cache between forming a row and inserting it.
+constexpr size_t kBatchWeight = 32 * 1024;
+constexpr size_t kForcedBatchWeight = 4 * 1024;
+// Starting workers takes further small segments, and a failure there could no longer be turned into a fallback.
+constexpr size_t kHeadroom = 1024 * 1024;
+// The shared memory comes to three units.
+constexpr size_t kLeastSharedUnit = kLeastSharedAllowance / 3;
+// Together the rings take no more of the cache than stock's one may, and none is larger than that.
+constexpr size_t kStockRingBytes = 16 * 1024 * 1024;
+constexpr size_t kStockRingDivisor = 8;
+
+size_t round_down(size_t bytes, size_t unit) { return bytes - bytes % unit; }
+
+}  // namespace
+
+MemoryShares MemoryShares::of(const WritePlan& plan, const WriteFacts& facts, const Resources& resources) {
+    const size_t eighth = resources.write_mem / 8;
+    const size_t unit =
+        std::clamp(round_down(resources.shared_allowance / 3, kQueuePageBytes), kLeastSharedUnit, eighth);
+    const bool is_partial = plan.source == SourceKind::Partial;
+    const bool sorts = plan.applier == ApplierKind::Append && facts.any_leaf(&LeafFacts::allows_sorted_runs);
+
+    MemoryShares shares{};
+    shares.backlog_bytes = sorts ? unit / 2 : 0;
+    shares.round_bytes = plan.work.needs_rounds() ? unit / 2 : 0;
+    shares.line_log_bytes = facts.is_copy && facts.any_leaf(&LeafFacts::has_indexes) ? unit / 4 : 0;
+    shares.chunk_bytes = facts.is_copy && is_partial ? unit : 0;
+    const size_t set_apart = shares.backlog_bytes + 2 * shares.round_bytes + shares.line_log_bytes + shares.chunk_bytes;
+    assert(set_apart < 3 * unit);
+    // A lone writer owns every lane, so it queues nothing.
+    shares.queue_bytes = plan.writers > 1 ? round_down(3 * unit - set_apart, kQueuePageBytes) : kQueuePageBytes;
+    shares.headroom =
+        plan.writers > 1 || facts.source_has_gather ? kHeadroom + facts.source_hash_bytes + shares.chunk_bytes : 0;
+
+    shares.sort_bytes = sorts ? 2 * eighth / plan.writers : 0;
+    shares.bytes_per_producer = round_down((sorts ? 3 : 5) * eighth / (is_partial ? plan.writers : 1), 8);
+    shares.largest_buffered_row = std::min(unit, shares.bytes_per_producer / 2);
+    shares.batch_weight =
+        std::min<size_t>(resources.forced ? kForcedBatchWeight : kBatchWeight, shares.largest_buffered_row / 4);
+    shares.ring_bytes =
+        facts.is_copy ? std::min(resources.buffer_cache_bytes / kStockRingDivisor / plan.writers, kStockRingBytes) : 0;
+    return shares;
+}
+
+}  // namespace braid::write
