@@ -39,7 +39,9 @@ fetch_conda_server() {
     command -v micromamba >/dev/null ||
         die "PostgreSQL $1 comes from conda-forge, which needs micromamba on PATH; install it, or use SERVER=15"
     say "Fetching PostgreSQL $1 from conda-forge"
-    micromamba create --yes --quiet --prefix "$servers/$1" --channel conda-forge "postgresql=$1"
+    local packages=("postgresql=$1")
+    [ "$1" != 18 ] || packages+=(pgvector)
+    micromamba create --yes --quiet --prefix "$servers/$1" --channel conda-forge "${packages[@]}"
 }
 
 # Downloads into the current folder through a private source list, which leaves the system's apt set-up alone.

@@ -23,7 +23,7 @@ SELECT count(*) FROM t;
 
 -- A generic plan takes parameters, and follows changes to leaves that it does not depend on.
 CREATE FUNCTION mark() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN NEW.note := 'marked'; RETURN NEW; END$$;
-CREATE FUNCTION accept(int) RETURNS bool LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$BEGIN RETURN true; END$$;
+CREATE FUNCTION accept(int) RETURNS bool LANGUAGE plpgsql AS $$BEGIN RETURN true; END$$;
 SET plan_cache_mode = force_generic_plan;
 PREPARE load(int, text) AS INSERT INTO t SELECT id, kind, $2 FROM source WHERE id <= $1;
 EXECUTE load(300, 'first');
@@ -34,10 +34,21 @@ DROP TRIGGER mark ON t_1;
 ALTER TABLE t_2 ADD CHECK (accept(id));
 EXECUTE load(900, 'with a check');
 TABLE written;
-ALTER FUNCTION accept PARALLEL UNSAFE;
+-- Functions are proved again at each run, those of the query too.
+PREPARE filtered AS INSERT INTO t SELECT id, 0, 'filtered' FROM source WHERE accept(id) AND id <= 30;
+EXECUTE filtered;
+TABLE written;
+CREATE TABLE accepted (id int);
+CREATE OR REPLACE FUNCTION accept(int) RETURNS bool LANGUAGE plpgsql
+AS $$BEGIN INSERT INTO accepted VALUES ($1); RETURN true; END$$;
 EXECUTE load(30, 'unsafe');
 TABLE written;
-ALTER FUNCTION accept PARALLEL SAFE;
+ALTER TABLE t_2 DROP CONSTRAINT t_2_id_check;
+EXECUTE filtered;
+TABLE written;
+CREATE OR REPLACE FUNCTION accept(int) RETURNS bool LANGUAGE plpgsql AS $$BEGIN RETURN true; END$$;
+EXECUTE filtered;
+TABLE written;
 SELECT note, count(*) FROM t GROUP BY note ORDER BY note;
 SET braid.enable_write = off;
 SELECT spine(plan_of($$EXECUTE load(1, '')$$));

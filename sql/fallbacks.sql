@@ -8,15 +8,7 @@ SELECT count(*) FROM braid.write_blockers('t');
 
 SELECT compare($$INSERT INTO t SELECT * FROM source FOR SHARE$$);
 SELECT compare($$WITH gone AS (DELETE FROM source RETURNING *) INSERT INTO t TABLE gone$$);
-BEGIN ISOLATION LEVEL SERIALIZABLE;
-SELECT compare($$INSERT INTO t TABLE source$$);
-COMMIT;
-BEGIN ISOLATION LEVEL REPEATABLE READ;
-SELECT compare($$INSERT INTO t TABLE source$$);
-COMMIT;
 
-CREATE TEMP TABLE scratch (LIKE source);
-SELECT regexp_replace(compare($$INSERT INTO scratch TABLE source$$), 'pg_temp\w*\.', '');
 CREATE TABLE catalog (LIKE source) WITH (user_catalog_table);
 SELECT compare($$INSERT INTO catalog TABLE source$$);
 CREATE FOREIGN DATA WRAPPER regress_no_handler;
@@ -33,7 +25,7 @@ CREATE OPERATOR CLASS box_ops DEFAULT FOR TYPE box USING regress_gist AS OPERATO
     FUNCTION 1 gist_box_consistent(internal, box, smallint, oid, internal), FUNCTION 2 gist_box_union(internal, internal),
     FUNCTION 5 gist_box_penalty(internal, internal, internal), FUNCTION 6 gist_box_picksplit(internal, internal),
     FUNCTION 7 gist_box_same(box, box, internal);
-CREATE FUNCTION "Odd Schema"."is ""fine"""(int) RETURNS bool LANGUAGE plpgsql AS $$BEGIN RETURN true; END$$;
+CREATE FUNCTION "Odd Schema"."is ""fine"""(int) RETURNS bool LANGUAGE internal STRICT AS 'int4_bool';
 CREATE TABLE "Odd Schema"."Leaf 3" PARTITION OF t FOR VALUES IN (3) USING regress_heap;
 CREATE TABLE "Odd Schema"."select" PARTITION OF t FOR VALUES IN (4);
 CREATE INDEX "Pending; list" ON "Odd Schema"."select" USING gin ((ARRAY[id]));

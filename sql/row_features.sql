@@ -21,7 +21,7 @@ SELECT compare($$INSERT INTO referring SELECT * FROM source WHERE kind < 2$$);
 SELECT compare($$INSERT INTO referring TABLE source$$);
 SELECT compare($$INSERT INTO kinds SELECT id + 1 FROM source$$);
 
--- A volatile BEFORE trigger falls back, but only while it would fire.
+-- A BEFORE trigger counts only while it would fire.
 CALL create_target('t', ', PRIMARY KEY (id, kind)');
 CREATE FUNCTION skip_odd() RETURNS trigger LANGUAGE plpgsql
 AS $$BEGIN RETURN CASE WHEN NEW.id % 2 = 0 THEN NEW END; END$$;
@@ -33,7 +33,6 @@ SELECT compare($$INSERT INTO t TABLE source$$);
 RESET session_replication_role;
 CREATE TRIGGER "Skip Odd" BEFORE INSERT ON t_2 FOR EACH ROW EXECUTE FUNCTION skip_odd();
 CREATE TRIGGER everywhere AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION skip_odd();
-SELECT substring(hint FROM 'run: (.*)') FROM braid.write_blockers('t') \gexec
 SELECT compare($$INSERT INTO t TABLE source$$);
 
 -- Transition tables.

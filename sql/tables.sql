@@ -78,3 +78,9 @@ DROP RULE copy ON unlogged;
 CREATE RULE split AS ON INSERT TO unlogged WHERE NEW.kind = 1 DO INSTEAD INSERT INTO plain VALUES (NEW.*);
 SELECT compare($$INSERT INTO unlogged SELECT * FROM source$$);
 SELECT compare($$INSERT INTO unlogged SELECT * FROM source$$, target => 'plain');
+
+-- A temporary table gets its rows in batches, from the leader alone.
+CREATE TEMP TABLE scratch (LIKE source, PRIMARY KEY (id));
+SELECT compare($$INSERT INTO scratch SELECT id, kind, noise(id, id % 100) FROM source$$);
+SELECT braid_node(plan_of($$INSERT INTO scratch TABLE source$$, 'ANALYZE')) -> 'Rounds';
+SELECT compare($$INSERT INTO scratch SELECT id + 2999 FROM source WHERE id <= 10$$);

@@ -15,8 +15,7 @@ using support::Connection;
 std::vector<Way> ways_to_time(const BulkCase& workload, const Options& options) {
     std::vector<Way> ways{Way::stock, Way::braid};
     if (options.quick) return ways;
-    // Two sessions cannot share a transaction.
-    if (workload.statement.find(';') == std::string::npos) ways.push_back(Way::split);
+    if (workload.load || !workload.source.empty()) ways.push_back(Way::split);
     if (workload.compare_routing) ways.insert(ways.end(), {Way::pinned, Way::round_robin, Way::one_writer});
     return ways;
 }
@@ -58,7 +57,7 @@ public:
         const std::string wal_position = "SELECT pg_current_wal_insert_lsn() - '0/0'";
         const double wal_before = session_.real(wal_position);
         runs.seconds.push_back(way == Way::split ? time_split() : seconds_of([&] { load(session_); }));
-        if (way == Way::braid) require_workers();
+        if (way == Way::braid && workload_.needs_workers) require_workers();
         runs.wal_bytes.push_back(session_.real(wal_position) - wal_before);
         runs.table_bytes.push_back(target_size("pg_table_size"));
         runs.total_bytes.push_back(target_size("pg_total_relation_size"));
@@ -82,8 +81,8 @@ private:
 
     void prepare(Connection& writer, Way way) {
         // Two transactions, because dropping and making 1,024 partitions in one can fill the default lock table.
-        session_.exec("DROP TABLE IF EXISTS t");
-        session_.exec(workload_.make_target);
+        writer.exec("DROP TABLE IF EXISTS t");
+        writer.exec(workload_.make_target);
         configure(writer, way);
         session_.exec("CHECKPOINT");
     }
@@ -112,13 +111,15 @@ private:
     }
 
     void require_workers() {
-        if (session_.boolean("SELECT EXISTS (SELECT FROM braid.last_write() WHERE worker_rows > 0)")) return;
-        throw std::runtime_error("no worker wrote a row (is ROWS too small?); braid.last_write() is " +
-                                 session_.text("SELECT json_agg(w) FROM braid.last_write() w"));
+        const std::string last = "(TABLE braid.recent_writes ORDER BY id DESC LIMIT 1) w";
+        if (session_.boolean("SELECT EXISTS (SELECT FROM " + last + " WHERE worker_rows > 0)")) return;
+        throw std::runtime_error("no worker wrote a row (is ROWS too small?); the last bulk write is " +
+                                 session_.text("SELECT json_agg(w) FROM " + last));
     }
 
     double target_size(const std::string& function) {
-        return session_.real("SELECT sum(" + function + "(relid)) FROM pg_partition_tree('t')");
+        return session_.real("SELECT sum(" + function +
+                             "(relid)) FROM (SELECT relid FROM pg_partition_tree('t') UNION SELECT 't') parts");
     }
 
     // In a new session, which has kept no memory from earlier runs.

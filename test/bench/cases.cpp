@@ -61,7 +61,7 @@ const std::string staged_events = R"(
            timestamptz '2026-01-01' + (id - 1)::float8 / (SELECT count(*) FROM hot) * interval '181 days' AS occurred_at,
            jsonb_build_object('kind', 'kind ' || u % 8, 'page', u % 5000) AS payload, left(note, 2) AS country
     FROM hot;
-    CREATE FUNCTION touch() RETURNS trigger STABLE LANGUAGE plpgsql AS
+    CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS
         $$BEGIN NEW.updated_at := now(); RETURN NEW; END$$;)";
 
 // 36 months of four leaves each, with what an application's table usually has.
@@ -133,8 +133,7 @@ std::vector<BulkCase> bulk_cases(std::int64_t rows) {
          .target = 4.0,
          .setup = hot(rows),
          .make_target = target_like("hot") + "ALTER TABLE t ADD PRIMARY KEY (id, p); CREATE INDEX ON t (u)",
-         .statement = "TRUNCATE t; INSERT INTO t SELECT * FROM hot",
-         .source = "hot"},
+         .statement = "TRUNCATE t; INSERT INTO t SELECT * FROM hot"},
         {.name = "scattered",
          .target = 2.0,
          .setup = hot(rows) + spread("scattered", 1024),
@@ -197,6 +196,28 @@ std::vector<BulkCase> bulk_cases(std::int64_t rows) {
                                               "% 2 = 0; RESET braid.enable_write",
          .statement = "INSERT INTO t SELECT * FROM even ON CONFLICT DO NOTHING",
          .source = "even"},
+        {.name = "trigger",
+         .target = 2.3,
+         .setup = hot(rows) + "CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS "
+                              "$$BEGIN NEW.ts := now(); RETURN NEW; END$$",
+         .make_target =
+             target_like("hot") + "CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION stamp()",
+         .statement = "INSERT INTO t SELECT * FROM hot",
+         .source = "hot",
+         .compared = "(id, p, u, v, note)"},
+        {.name = "function",
+         .target = 2.3,
+         .setup = hot(rows) + "CREATE FUNCTION tidy(note text) RETURNS text LANGUAGE plpgsql AS "
+                              "$$BEGIN RETURN upper(trim(note)); END$$",
+         .make_target = target_like("hot"),
+         .statement = "INSERT INTO t SELECT id, p, u, ts, v, tidy(note) FROM hot",
+         .source = "hot"},
+        {.name = "temp_target",
+         .target = 1.8,
+         .setup = hot(rows) + spread("even", 32),
+         .make_target = "CREATE TEMP TABLE t (LIKE even)",
+         .statement = "INSERT INTO t SELECT * FROM even",
+         .needs_workers = false},
         {.name = "ordinary",
          .target = 1.7,
          .setup = hot((rows + 1) / 2) + staged_events,

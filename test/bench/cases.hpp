@@ -20,10 +20,12 @@ struct BulkCase {
     std::string session_setup{};  // Runs in every session, for temporary tables.
     std::string make_target;      // Runs before each write.
     std::string statement;
-    std::string source;            // The table the statement ends on. Split sessions add a WHERE to take half of it.
+    // The table the statement ends on. Split sessions add a WHERE to take half of it. Without one there is no split.
+    std::string source{};
     bool compare_routing = false;  // Also time the other routings, and a single writer.
     std::string compared = "t";    // The part of a row that every way must write alike.
     Load load{};                   // Runs in place of the statement.
+    bool needs_workers = true;
 };
 
 struct SmallCase {

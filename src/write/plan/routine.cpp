@@ -1,6 +1,7 @@
 #include "braid/write/plan/routine.hpp"
 
 #include "braid/pg/memory.hpp"
+#include "braid/pg/nodes.hpp"
 #include "braid/pg/unsafe/shared_session.hpp"
 
 namespace braid::write {
@@ -8,8 +9,13 @@ namespace braid::write {
 using Kind = Finding::Kind;
 
 void Routine::add(Kind kind, const char* what, int line, const char* hint) {
-    findings =
-        lappend(findings, pg::make<Finding>(kind, line > 0 ? psprintf("%s at line %d", what, line) : what, hint));
+    what = line > 0 ? psprintf("%s at line %d", what, line) : what;
+    for (const Finding* known : pg::each<const Finding*>(findings)) {
+        if (known->kind == kind && strcmp(known->what, what) == 0) {
+            return;
+        }
+    }
+    findings = lappend(findings, pg::make<Finding>(kind, what, hint));
 }
 
 void Routine::add_unproved(const char* what, int line, const char* hint) {

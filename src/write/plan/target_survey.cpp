@@ -157,7 +157,8 @@ bool TargetSurvey::check_storage(HeapTuple row) {
     if (form->relkind == RELKIND_PARTITIONED_TABLE) {
         return false;
     }
-    if (form->relkind != RELKIND_RELATION) {
+    // The executor lets only a refresh write a materialized view.
+    if (form->relkind != RELKIND_RELATION && form->relkind != RELKIND_MATVIEW) {
         return block("is not an ordinary table", "Load the tables that store its rows.");
     }
     if (form->relam != HEAP_TABLE_AM_OID) {

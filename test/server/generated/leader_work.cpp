@@ -14,7 +14,7 @@ void add_foreign_key(Random& random, Case& test) {
 
 void add_before_trigger(Random& random, Case& test) {
     test.setup.push_back(
-        "CREATE FUNCTION edit() RETURNS trigger STABLE LANGUAGE plpgsql AS "
+        "CREATE FUNCTION edit() RETURNS trigger LANGUAGE plpgsql AS "
         "$$BEGIN NEW.code := upper(NEW.code); RETURN CASE WHEN NEW.id % 7 <> 0 THEN NEW END; END$$");
     test.setup.push_back(compose("CREATE TRIGGER edit BEFORE INSERT ON {} FOR EACH ROW EXECUTE FUNCTION edit()",
                                  random.percent(60) ? "t" : random.pick(test.leaves)));

@@ -37,15 +37,12 @@ void add_history(Random& random, Surroundings& around) {
 }
 
 void add_transaction_modes(Random& random, Surroundings& around) {
-    std::string level;
-    const auto draw_level = [&] {
-        return level = random.pick(
-                   {"READ COMMITTED", "READ UNCOMMITTED", "REPEATABLE READ", "REPEATABLE READ", "SERIALIZABLE"});
+    const auto draw_level = [&]() -> std::string {
+        return random.pick({"READ COMMITTED", "READ UNCOMMITTED", "REPEATABLE READ", "SERIALIZABLE", "SERIALIZABLE"});
     };
     if (random.percent(30))
         around.defaults.push_back(compose("SET default_transaction_isolation = '{}'", draw_level()));
     if (random.percent(30)) around.modes += " ISOLATION LEVEL " + draw_level();
-    around.is_serializable = level == "SERIALIZABLE";
     if (random.percent(15)) {
         around.defaults.push_back("SET default_transaction_read_only = on");
         around.modes += " READ WRITE";
@@ -78,7 +75,7 @@ std::string Surroundings::opening_script() const {
 
 bool Surroundings::allows_writing_workers() const {
     const int writers = max_writers > 0 ? max_writers : workers_per_gather + 1;
-    return writers > 1 && worker_pool > 0 && !is_serializable;
+    return writers > 1 && worker_pool > 0;
 }
 
 std::string Surroundings::session_value(Random& random) const {

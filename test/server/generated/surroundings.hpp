@@ -22,7 +22,6 @@ struct Surroundings {
     int workers_per_gather = 2;
     int worker_pool = 8;
     bool leader_participates = true;
-    bool is_serializable = false;
 
     // What a used connection has behind it. Only the first kind can change stock's answers.
     Statements history;

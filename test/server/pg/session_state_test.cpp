@@ -81,7 +81,7 @@ BOOST_FIXTURE_TEST_CASE(client_encoding_is_read_by_the_leader, Auditing) {
     BOOST_TEST(source_is_partial("int8send(id)"));
 
     db.exec("ALTER TABLE t ADD CHECK (id < 0 OR pg_client_encoding() = 'LATIN1')");
-    BOOST_TEST(contains(as_stock("INSERT INTO t (id) SELECT id FROM s").fallback_reasons, "session state"));
+    in_parallel_as_stock("INSERT INTO t (id) SELECT id FROM s");
 }
 
 BOOST_FIXTURE_TEST_CASE(function_with_a_false_label_reads_the_session_in_the_leader, Auditing) {

@@ -107,12 +107,29 @@ BOOST_FIXTURE_TEST_CASE(session_preloading_is_enough_without_create_extension, N
     check_holds(session, "t", "s");
 }
 
+BOOST_AUTO_TEST_CASE(wrong_order_of_libraries_is_warned_of_with_the_line_to_use) {
+    const Server server(Settings{{"shared_preload_libraries", "pg_stat_statements, pg_braid"}});
+    const std::string line = "shared_preload_libraries = 'pg_braid, pg_stat_statements'";
+    BOOST_TEST(contains(server.cluster->log(), line));
+
+    Connection db = server.connect();
+    db.exec("DROP EXTENSION pg_braid; CREATE EXTENSION pg_braid");
+    BOOST_TEST(contains(join(db.take_notices()), "WARNING:  pg_braid is loaded after another extension"));
+
+    server.cluster->restart({{"shared_preload_libraries", "pg_braid, pg_stat_statements"}});
+    db = server.connect_forced();
+    db.exec("DROP EXTENSION pg_braid; CREATE EXTENSION pg_braid; CREATE TABLE t (n int)");
+    BOOST_TEST(db.take_notices().empty());
+    db.exec("COPY t FROM PROGRAM 'seq 5000'");
+    check_workers_wrote(db, 5000);
+}
+
 BOOST_FIXTURE_TEST_CASE(ordinary_role_loads_an_ordinary_schema_in_parallel, Production) {
     Connection etl = load_and_check("id, tenant_id, occurred_at, payload");
     check_workers_wrote(etl, rows);
 }
 
-BOOST_FIXTURE_TEST_CASE(identity_foreign_key_and_row_trigger_need_only_the_hinted_label, Production) {
+BOOST_FIXTURE_TEST_CASE(identity_foreign_key_and_row_trigger_need_no_change, Production) {
     db.exec(R"(
         ALTER TABLE events ALTER id ADD GENERATED ALWAYS AS IDENTITY, ADD FOREIGN KEY (tenant_id) REFERENCES tenants;
         CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS
@@ -120,10 +137,7 @@ BOOST_FIXTURE_TEST_CASE(identity_foreign_key_and_row_trigger_need_only_the_hinte
         CREATE TRIGGER touch BEFORE INSERT OR UPDATE ON events FOR EACH ROW EXECUTE FUNCTION touch();
         CREATE PUBLICATION everything FOR TABLE events WITH (publish_via_partition_root);
         ALTER ROLE etl SET braid.write_mem = '1MB')");
-    const std::string cure =
-        db.text("SELECT substring(hint FROM 'run: (.*)') FROM braid.write_blockers('events') WHERE falls_back");
-    BOOST_TEST(cure == "ALTER FUNCTION touch() STABLE;");
-    db.exec(cure);
+    BOOST_TEST(count_rows(db, "braid.write_blockers('events') WHERE falls_back") == 0);
 
     Server subscriber(Settings{{"wal_retrieve_retry_interval", "50ms"}});
     subscriber.db.exec(

@@ -132,12 +132,12 @@ BOOST_AUTO_TEST_CASE(do_nothing_falls_back_unless_no_leaf_is_decoded) {
     load_in_parallel(db, "INSERT INTO scratch SELECT id % 100 FROM s ON CONFLICT DO NOTHING", 100);
 }
 
-// Workers do not inherit the origin, so their rows would pass a filter that is meant to stop replication loops.
+// The server does not give workers the origin. Without it, their rows would pass a filter that is meant to stop
+// replication loops.
 BOOST_AUTO_TEST_CASE(load_under_a_replication_origin_is_filtered_out_whole) {
     db.exec("SELECT pg_replication_origin_create('elsewhere')");
     db.exec("SELECT pg_replication_origin_session_setup('elsewhere')");
-    db.exec("INSERT INTO t SELECT * FROM s");
-    check_fell_back(db);
+    load_in_parallel(db, "INSERT INTO t SELECT * FROM s", rows);
     db.exec("SELECT pg_replication_origin_session_reset()");
     BOOST_TEST(count_rows(db, changes(", 'stream-changes', 'on', 'only-local', 'on'")) == 0);
     BOOST_TEST(count_rows(db, "t") == rows);

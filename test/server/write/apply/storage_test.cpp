@@ -138,7 +138,7 @@ BOOST_AUTO_TEST_CASE(expanded_values_reach_workers) {
 BOOST_AUTO_TEST_CASE(temporary_target_is_never_written_by_a_worker) {
     create_source(db, 2000, "0", toasted_every(10));
     db.exec("CREATE TEMP TABLE t (LIKE s); INSERT INTO t SELECT * FROM s");
-    check_fell_back(db);
+    BOOST_TEST(result_text(db.exec("SELECT worker_rows, fallback_reasons FROM braid.last_write()")) == "0|{}");
     check_holds(db, "t", "s");
 }
 

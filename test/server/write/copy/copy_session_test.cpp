@@ -152,12 +152,12 @@ BOOST_AUTO_TEST_CASE(the_leader_loads_alone_when_no_worker_is_free) {
 
 BOOST_AUTO_TEST_CASE(a_fallback_loads_what_was_read_ahead) {
     db.exec("RESET braid.on_fallback");
-    db.exec("CREATE TEMP TABLE t (id int, k int, v text)");
+    db.exec("ALTER TABLE t1 SET (user_catalog_table)");
     const CopyResult result = check_same_as_stock(db, {numbered_lines(1, 9000)});
     BOOST_TEST(result.outcome.tag == "COPY 9000");
-    BOOST_TEST(contains(result.fallback_reasons, "temporary"), result.fallback_reasons);
+    BOOST_TEST(contains(result.fallback_reasons, "catalog"), result.fallback_reasons);
     db.exec("SET braid.on_fallback = error");
-    BOOST_TEST(contains(try_copy(db, {numbered_lines(1, 9000)}).message, "temporary"));
+    BOOST_TEST(contains(try_copy(db, {numbered_lines(1, 9000)}).message, "catalog"));
     BOOST_TEST(count_rows(db, "t") == 0);
 }
 
@@ -182,7 +182,9 @@ BOOST_AUTO_TEST_CASE(triggers_see_the_rows_in_the_order_of_the_file) {
         CREATE TRIGGER tell AFTER INSERT ON t FOR EACH ROW WHEN (new.id % 99 = 0) EXECUTE FUNCTION tell();
         CREATE TRIGGER total AFTER INSERT ON t REFERENCING NEW TABLE added EXECUTE FUNCTION total())");
     check_loads_as_stock(db, {numbered_lines(1, 2000)}, 1800);
-    check_fails_as_stock(db, {numbered_lines(1, 2000) + "2001\t0\trefused\n"}, "line 2001");
+    const Outcome refused = try_copy(db, {numbered_lines(1, 2000) + "2001\t0\trefused\n"});
+    BOOST_TEST(refused.sqlstate == "P0001");
+    BOOST_TEST(contains(refused.message, "COPY t, line 2001"), refused.message);
 }
 
 BOOST_AUTO_TEST_CASE(foreign_keys_are_checked) {

@@ -44,7 +44,7 @@ BOOST_FIXTURE_TEST_CASE(everything_that_narrows_a_load_has_a_row, Server) {
          "CREATE FOREIGN TABLE t9 PARTITION OF t FOR VALUES IN (9) SERVER far",
          "table t|f"},
         {"CREATE INDEX ON t USING brin (id)", "table t|f"},
-        {"ALTER TABLE t ALTER k SET DEFAULT pg_backend_pid()", "column k of table t|f"},
+        {"ALTER TABLE t ALTER k SET DEFAULT pg_backend_pid()", "function pg_backend_pid()|f"},
         {"SET LOCAL braid.max_writers = 1", "the session|f"},
         {"SET LOCAL max_parallel_workers = 1", "the worker pool|f"},
         {"SET LOCAL braid.enable_write = off", "braid.enable_write|t"},

@@ -38,6 +38,13 @@ BOOST_AUTO_TEST_CASE(sequences_give_stocks_values_in_source_order) {
     BOOST_TEST(as_stock({.before = "CREATE SEQUENCE q MAXVALUE 17000", .load = in_query}) == "2200H");
 }
 
+BOOST_AUTO_TEST_CASE(time_ordered_uuids_follow_the_source) {
+    if (db.major_version() < 18) return;
+    db.exec("ALTER TABLE t ADD key uuid DEFAULT uuidv7()");
+    const std::string observe = "SELECT md5(string_agg(id::text, ' ' ORDER BY key)) FROM t";
+    BOOST_TEST(as_stock({.load = load, .observe = observe}) == all_rows);
+}
+
 BOOST_AUTO_TEST_CASE(identity_obeys_overriding_and_needs_no_privilege_on_its_sequence) {
     const std::string grant = "GRANT ALL ON t TO pg_monitor;" + as_plain_role;
     const std::string identity = "ALTER TABLE t ALTER id ADD GENERATED ALWAYS AS IDENTITY (START 5);" + grant;
