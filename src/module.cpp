@@ -10,6 +10,7 @@
 #include "braid/write/statement/copy_hook.hpp"
 #include "braid/write/statement/executor_hooks.hpp"
 #include "braid/write/statement/insert_planner.hpp"
+#include "braid/write/statement/new_table_hooks.hpp"
 
 extern "C" {
 PG_MODULE_MAGIC;
@@ -29,6 +30,7 @@ PGDLLEXPORT void _PG_init() {
     braid::write::install_insert_planner();
     braid::write::install_executor_hooks();
     braid::write::install_copy_hook();
+    braid::write::install_new_table_hooks();
     braid::backfill::install_launcher();
 }
 }

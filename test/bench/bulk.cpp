@@ -15,7 +15,7 @@ using support::Connection;
 std::vector<Way> ways_to_time(const BulkCase& workload, const Options& options) {
     std::vector<Way> ways{Way::stock, Way::braid};
     if (options.quick) return ways;
-    if (workload.load || !workload.source.empty()) ways.push_back(Way::split);
+    if (workload.load ? workload.can_be_split : !workload.source.empty()) ways.push_back(Way::split);
     if (workload.compare_routing) ways.insert(ways.end(), {Way::pinned, Way::round_robin, Way::one_writer});
     return ways;
 }
@@ -81,7 +81,7 @@ private:
 
     void prepare(Connection& writer, Way way) {
         // Two transactions, because dropping and making 1,024 partitions in one can fill the default lock table.
-        writer.exec("DROP TABLE IF EXISTS t");
+        writer.exec(workload_.drop_target);
         writer.exec(workload_.make_target);
         configure(writer, way);
         session_.exec("CHECKPOINT");
@@ -130,10 +130,10 @@ private:
     }
 
     double peak_buffered_bytes() {
-        if (workload_.load) return 0;  // COPY has no EXPLAIN.
+        if (workload_.load || workload_.statement.starts_with("REFRESH")) return 0;  // These have no EXPLAIN.
         prepare(session_, Way::braid);
         std::string explain = workload_.statement;
-        explain.insert(explain.find("INSERT"), "EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) ");
+        explain.insert(explain.find(';') + 1, "EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) ");
         const std::string plan = session_.text(explain);
         const std::string key = "\"Peak Buffered Bytes\":";
         const std::size_t position = plan.find(key);
@@ -154,6 +154,8 @@ BulkResult measure(const support::Cluster& cluster, const BulkCase& workload, co
     BulkRunner runner(cluster, workload);
     const std::vector<Way> ways = ways_to_time(workload, options);
     BulkResult result{workload, runner.check_results(ways), {}, {}};
+    if (workload.target_on_18 > 0 && cluster.connect().major_version() >= 18)
+        result.workload.target = workload.target_on_18;
     for (std::int64_t round = 0; round < options.pairs; ++round) {
         for (const Way way : ways) runner.run(way, result.runs[way]);
     }

@@ -130,7 +130,7 @@ std::vector<BulkCase> bulk_cases(std::int64_t rows) {
          .statement = "INSERT INTO t SELECT * FROM hot",
          .source = "hot"},
         {.name = "reload",
-         .target = 4.0,
+         .target = 6.0,
          .setup = hot(rows),
          .make_target = target_like("hot") + "ALTER TABLE t ADD PRIMARY KEY (id, p); CREATE INDEX ON t (u)",
          .statement = "TRUNCATE t; INSERT INTO t SELECT * FROM hot"},
@@ -218,6 +218,22 @@ std::vector<BulkCase> bulk_cases(std::int64_t rows) {
          .make_target = "CREATE TEMP TABLE t (LIKE even)",
          .statement = "INSERT INTO t SELECT * FROM even",
          .needs_workers = false},
+        {.name = "create_table_as",
+         .target = 4.5,
+         .target_on_18 = 3.0,
+         .setup = hot(rows) + spread("even", 32),
+         .statement = "CREATE TABLE t AS TABLE even"},
+        {.name = "refresh",
+         .target = 4.5,
+         .target_on_18 = 3.0,
+         .setup = hot(rows) + spread("even", 32),
+         .drop_target = "DROP MATERIALIZED VIEW IF EXISTS t",
+         .make_target = "CREATE MATERIALIZED VIEW t AS TABLE even WITH NO DATA",
+         .statement = "REFRESH MATERIALIZED VIEW t"},
+        {.name = "from_a_join",
+         .target = 2.0,
+         .setup = hot(rows) + spread("even", 32),
+         .statement = "CREATE TABLE t AS SELECT even.*, hot.note AS other FROM even JOIN hot USING (id)"},
         {.name = "ordinary",
          .target = 1.7,
          .setup = hot((rows + 1) / 2) + staged_events,
@@ -242,6 +258,8 @@ std::vector<SmallCase> small_cases() {
             cases.push_back({"100 rows" + how, setup, hundred_rows, prepared});
         }
     }
+    cases.push_back({"CREATE TABLE AS of 100 rows", cases.front().setup,
+                     "CREATE TABLE made AS SELECT * FROM source WHERE id BETWEEN $1 AND $1 + 99; DROP TABLE made"});
     return cases;
 }
 

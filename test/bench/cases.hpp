@@ -16,9 +16,12 @@ using Load = std::function<void(support::Connection&, Part)>;
 struct BulkCase {
     std::string name;
     double target = 0;            // The least acceptable stock time over pg_braid time.
+    double target_on_18 = 0;      // If that is another.
     std::string setup;            // Runs once.
     std::string session_setup{};  // Runs in every session, for temporary tables.
-    std::string make_target;      // Runs before each write.
+    // These two run before each write.
+    std::string drop_target = "DROP TABLE IF EXISTS t";
+    std::string make_target = "SELECT";
     std::string statement;
     // The table the statement ends on. Split sessions add a WHERE to take half of it. Without one there is no split.
     std::string source{};
@@ -26,6 +29,7 @@ struct BulkCase {
     std::string compared = "t";    // The part of a row that every way must write alike.
     Load load{};                   // Runs in place of the statement.
     bool needs_workers = true;
+    bool can_be_split = true;  // For a `load`.
 };
 
 struct SmallCase {

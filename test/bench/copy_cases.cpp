@@ -55,6 +55,14 @@ std::vector<BulkCase> with_copy_cases(std::vector<BulkCase> cases) {
     cases.push_back(as_copy(hot, "copy_file", hot_file, copy_from_file));
     cases.push_back(as_copy(hot, "copy_stdin", hot_file, CopyFromStdin{}));
     cases.push_back(as_copy(flights, "copy_flights", flights_file, copy_from_file));
+
+    BulkCase into_new = as_copy(hot, "copy_into_new", hot_file, [](Connection& session, Part part) {
+        session.exec("CREATE TABLE t (LIKE hot);" + statement("'input'", part));
+    });
+    into_new.target = 4.0;
+    into_new.make_target = "SELECT";
+    into_new.can_be_split = false;
+    cases.push_back(into_new);
     return cases;
 }
 

@@ -232,6 +232,25 @@ inline bool has_new_file(Relation relation) {
     return relation->rd_createSubid != InvalidSubTransactionId || replaced != InvalidSubTransactionId;
 }
 
+inline auto* file_id_of(Relation relation) {
+#if PG_VERSION_NUM >= 160000
+    return &relation->rd_locator;
+#else
+    return &relation->rd_node;
+#endif
+}
+
+// Of the main fork's first segment.
+inline const char* path_of(Relation relation) {
+#if PG_VERSION_NUM >= 180000
+    return pstrdup(relpath(RelationGetSmgr(relation)->smgr_rlocator, MAIN_FORKNUM).str);
+#elif PG_VERSION_NUM >= 160000
+    return relpath(RelationGetSmgr(relation)->smgr_rlocator, MAIN_FORKNUM);
+#else
+    return relpath(RelationGetSmgr(relation)->smgr_rnode, MAIN_FORKNUM);
+#endif
+}
+
 inline void give_new_file(Relation relation) {
 #if PG_VERSION_NUM >= 160000
     RelationSetNewRelfilenumber(relation, relation->rd_rel->relpersistence);
@@ -243,11 +262,7 @@ inline void give_new_file(Relation relation) {
 // An unlogged index is put back to this after a crash.
 inline void create_empty_init_fork(Relation index) {
     smgrcreate(RelationGetSmgr(index), INIT_FORKNUM, false);
-#if PG_VERSION_NUM >= 160000
-    log_smgrcreate(&index->rd_locator, INIT_FORKNUM);
-#else
-    log_smgrcreate(&index->rd_node, INIT_FORKNUM);
-#endif
+    log_smgrcreate(file_id_of(index), INIT_FORKNUM);
     index->rd_indam->ambuildempty(index);
 }
 

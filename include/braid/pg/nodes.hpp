@@ -101,6 +101,13 @@ void for_each_function_in(Node* node, Use use) {
 // Makes `node` pass on the rows of an INSERT's finished source.
 void stand_above(Plan* node, Plan* child);
 
+// Any Gather, even in an initplan, must be gone before parallel mode ends.
+inline void shut_down_subplans(const EState* statement) {
+    for (PlanState* subplan : each<PlanState*>(statement->es_subplanstates)) {
+        ExecShutdownNode(subplan);
+    }
+}
+
 // The places that hold a plan's children, so that a caller can also replace them.
 List* child_places(Plan* plan);
 

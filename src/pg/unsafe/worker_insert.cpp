@@ -51,6 +51,11 @@ void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId co
     ReleaseBulkInsertStatePin(&state);
 }
 
+HeapTuple toast_row(Relation table, HeapTuple row, int options) {
+    as_if_leader([&] { row = heap_toast_insert_or_update(table, row, nullptr, options); });
+    return row;
+}
+
 void insert_speculatively(Relation table, TupleTableSlot* slot, CommandId command, uint32 token) {
     as_if_leader([&] { table_tuple_insert_speculative(table, slot, command, 0, nullptr, token); });
 }

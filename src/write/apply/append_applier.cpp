@@ -1,6 +1,6 @@
 // A batch is applied in pieces, each in three phases: check its rows, insert them into the heap, and index them. The
 // writer is inside the leaf's lane throughout. Only the heap insert runs with the worker's number hidden, and under
-// logical WAL only it passes the ToastDecodingGate. No user code runs there.
+// logical WAL only it passes the decoding gate. No user code runs there.
 
 #include "braid/write/apply/append_applier.hpp"
 
@@ -16,7 +16,7 @@ namespace braid::write {
 namespace {
 
 // Limits on one insert call. Generated columns can make rows far larger than they were in the batch.
-constexpr size_t kMostRows = 1024;
+constexpr size_t kMostRows = 2048;
 constexpr size_t kMostBytes = 256 * 1024;
 
 // Most tables have at most NOT NULL constraints, and most rows no NULL.
@@ -178,21 +178,25 @@ void AppendApplier::store(OpenLeaf* leaf, std::span<Row> rows) {
 }
 
 void AppendApplier::insert_into_heap(OpenLeaf* leaf, std::span<Row> rows) {
-    const std::span<TupleTableSlot*> carriers = carriers_.first(rows.size());
-    Assert(carriers.front() == &rows.front().carrier.slot);
-    leaf->growth.before_insert(may_toast_ ? 0 : bytes_);
     // This goes by wal_level and not by the slots that exist, since one can be created at any time.
     const bool decodable = RelationIsLogicallyLogged(leaf->table());
     if (decodable) {
         decoding_gate_->enter(may_toast_);
     }
-    pg::multi_insert(leaf->table(), carriers, target_.command, target_.insert_options, leaves_.buffer_ring());
+    put_in_heap(leaf, rows);
     if (decodable) {
         decoding_gate_->leave(may_toast_);
     }
     if (may_toast_) {
         pg::start_unused_command_after_toasting();
     }
+}
+
+void AppendApplier::put_in_heap(OpenLeaf* leaf, std::span<Row> rows) {
+    const std::span<TupleTableSlot*> carriers = carriers_.first(rows.size());
+    Assert(carriers.front() == &rows.front().carrier.slot);
+    leaf->growth.before_insert(may_toast_ ? 0 : bytes_);
+    pg::multi_insert(leaf->table(), carriers, target_.command, target_.insert_options, leaves_.buffer_ring());
     leaf->growth.after_insert(carriers);
     for (Row& row : rows) {
         row.outcome = {row.carrier.slot.tts_tid, false};

@@ -31,6 +31,12 @@ bool has_gather(PlannedStmt* statement) {
     return found;
 }
 
+void add_facts_of_plan(PlannedStmt* statement, WriteFacts* facts) {
+    facts->source_has_gather = has_gather(statement);
+    facts->source_hash_bytes = shared_hash_bytes(statement);
+    facts->source_tables = list_length(statement->rtable);
+}
+
 Resources present_resources() {
     return {.writers = settings::writers(),
             .gather_workers = max_parallel_workers_per_gather,
@@ -76,10 +82,10 @@ WriteFacts facts_of(const WriteRequest& request, TargetSurvey& survey, std::span
     facts.known_large = request.known_large;
     facts.skips_conflicts = request.skips_conflicts;
     facts.needs_stock_source = request.is_copy ? source.leader : source.leader_despite_labels;
+    facts.keeps_order_on_disk = request.keeps_order_on_disk;
+    facts.source_has_gather = request.keeps_stocks_gather;
     if (request.parallel_plan != nullptr) {
-        facts.source_has_gather = has_gather(request.parallel_plan);
-        facts.source_hash_bytes = shared_hash_bytes(request.parallel_plan);
-        facts.source_tables = list_length(request.parallel_plan->rtable);
+        add_facts_of_plan(request.parallel_plan, &facts);
     }
     facts.work = survey.work().with(request.work);
     facts.work.before_rows = facts.work.before_rows || source.leader_alone;
@@ -91,6 +97,13 @@ WriteFacts facts_of(const WriteRequest& request, TargetSurvey& survey, std::span
 }
 
 }  // namespace
+
+bool has_room_for(PlannedStmt* parallel_plan) {
+    WriteFacts facts{};
+    add_facts_of_plan(parallel_plan, &facts);
+    const Resources resources = present_resources();
+    return parallel_source_fits(facts, resources) && resources.shared_allowance >= kLeastSharedAllowance;
+}
 
 void check_session(Blockers* blockers) {
     if (IsInParallelMode() || !IsUnderPostmaster) {

@@ -300,7 +300,7 @@ void CodeGraph::read_table(Routine* routine, const RangeTblEntry* entry, int lin
     if (entry->rtekind != RTE_RELATION || entry->relkind == RELKIND_VIEW) {
         return;
     }
-    if (target_tables_ == NIL) {
+    if (target_tables_ == NIL && OidIsValid(target_)) {
         target_tables_ = find_all_inheritors(target_, NoLock, nullptr);
     }
     const char* reads = psprintf("reads %s", pg::describe_object(RelationRelationId, entry->relid));

@@ -97,14 +97,15 @@ std::optional<Oid> TargetSurvey::index_to_name(Oid index) {
 
 // The rules for a file that is new in this transaction, which only the leader's relation cache knows about.
 void TargetSurvey::check_file(HeapTuple class_row, LeafFacts* facts) {
-    if (facts->is_temporary || !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(class_row->t_data))) {
+    if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(class_row->t_data))) {
         return;
     }
     const auto* form = reinterpret_cast<Form_pg_class>(GETSTRUCT(class_row));
     Relation relation = RelationIdGetRelation(form->oid);
     const bool skips_wal = RelationIsPermanent(relation) && !RelationNeedsWAL(relation);
-    const bool leader_skips_extension_lock =
-        RELATION_IS_LOCAL(relation) && (!pg::kOnlyBrinSkipsExtensionLock || form->relam == BRIN_AM_OID);
+    const bool leader_skips_extension_lock = !facts->is_temporary && RELATION_IS_LOCAL(relation) &&
+                                             (!pg::kOnlyBrinSkipsExtensionLock || form->relam == BRIN_AM_OID);
+    facts->has_new_file = facts->has_new_file || (form->oid == facts->oid && pg::has_new_file(relation));
     RelationClose(relation);
 
     if (form->relam == GIST_AM_OID && skips_wal) {
@@ -117,7 +118,9 @@ void TargetSurvey::check_file(HeapTuple class_row, LeafFacts* facts) {
         }
         facts->access = Access::OneWriter;
     }
-    if (leader_skips_extension_lock) {
+    if (leader_skips_extension_lock && facts->has_new_file && form->relkind != RELKIND_INDEX) {
+        facts->is_extended_without_lock = true;
+    } else if (leader_skips_extension_lock) {
         if (blockers_->first_mention("new in this transaction")) {
             blockers_->add_narrowing(pg::describe_relation(form->oid),
                                      "is new in this transaction, so the leader does not write beside the workers",

@@ -11,6 +11,8 @@ namespace {
 // Small enough to stay in the processor's cache between forming a row and inserting it.
 constexpr size_t kBatchWeight = 32 * 1024;
 constexpr size_t kForcedBatchWeight = 4 * 1024;
+// Each batch of whole pages has one part-filled page, which goes through the buffer pool.
+constexpr size_t kPageBatchFactor = 4;
 // Starting workers takes further small segments, and a failure there could no longer be turned into a fallback.
 constexpr size_t kHeadroom = 1024 * 1024;
 // The shared memory comes to three units.
@@ -28,7 +30,7 @@ MemoryShares MemoryShares::of(const WritePlan& plan, const WriteFacts& facts, co
     const size_t unit =
         std::clamp(round_down(resources.shared_allowance / 3, kQueuePageBytes), kLeastSharedUnit, eighth);
     const bool is_partial = plan.source == SourceKind::Partial;
-    const bool sorts = plan.applier == ApplierKind::Append && facts.any_leaf(&LeafFacts::allows_sorted_runs);
+    const bool sorts = plan.applier != ApplierKind::SkipConflicts && facts.any_leaf(&LeafFacts::allows_sorted_runs);
 
     MemoryShares shares{};
     shares.backlog_bytes = sorts ? unit / 2 : 0;
@@ -45,10 +47,13 @@ MemoryShares MemoryShares::of(const WritePlan& plan, const WriteFacts& facts, co
     shares.sort_bytes = sorts ? 2 * eighth / plan.writers : 0;
     shares.bytes_per_producer = round_down((sorts ? 3 : 5) * eighth / (is_partial ? plan.writers : 1), 8);
     shares.largest_buffered_row = std::min(unit, shares.bytes_per_producer / 2);
+    const bool builds_pages = plan.applier == ApplierKind::Pages;
     shares.batch_weight =
-        std::min<size_t>(resources.forced ? kForcedBatchWeight : kBatchWeight, shares.largest_buffered_row / 4);
-    shares.ring_bytes =
-        facts.is_copy ? std::min(resources.buffer_cache_bytes / kStockRingDivisor / plan.writers, kStockRingBytes) : 0;
+        std::min<size_t>((resources.forced ? kForcedBatchWeight : kBatchWeight) * (builds_pages ? kPageBatchFactor : 1),
+                         shares.largest_buffered_row / 4);
+    shares.ring_bytes = facts.is_copy || builds_pages
+                            ? std::min(resources.buffer_cache_bytes / kStockRingDivisor / plan.writers, kStockRingBytes)
+                            : 0;
     return shares;
 }
 

@@ -1,4 +1,4 @@
-// Gives the source of an INSERT a parallel plan: a partial one, of which every writer runs a share, or else one with a
+// Gives the source of a write a parallel plan: a partial one, of which every writer runs a share, or else one with a
 // Gather of its own.
 
 #include "braid/write/plan/parallel_source.hpp"
@@ -20,34 +20,46 @@ create_upper_paths_hook_type previous_upper_hook = nullptr;
 // Set at the very end of planning a statement, so no nested planning comes between that and reading it.
 bool has_offered_partial_source = false;
 
+// Identifies the query that is being planned for a new table, if it may have a partial plan.
+ParamListInfo parameters_of_query = nullptr;
+
 // The Gather never runs. It is there so that the planner works out which initplan results the workers need.
+Path* partial_in_place_of(const Path* best, PlannerInfo* root, RelOptInfo* input, RelOptInfo* output) {
+    auto* partial = static_cast<Path*>(linitial(input->partial_pathlist));
+    // A partial path can be far worse than the best one, such as a whole scan in place of an index look-up.
+    const Cost gain = best->total_cost + kHandOverCost * cpu_tuple_cost * best->rows - partial->total_cost;
+    if (!settings::force && gain < parallel_setup_cost) {
+        return nullptr;
+    }
+    double rows = best->rows;
+    Path* gather = &create_gather_path(root, output, partial, partial->pathtarget, nullptr, &rows)->path;
+    gather->total_cost = partial->total_cost + parallel_setup_cost;
+    has_offered_partial_source = true;
+    return gather;
+}
+
 void offer_partial_source(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* input, RelOptInfo* output,
                           void* extra) {
     if (previous_upper_hook != nullptr) {
         previous_upper_hook(root, stage, input, output, extra);
     }
-    if (stage != UPPERREL_FINAL || !pg::is_planned_as_select(root) || input->partial_pathlist == NIL) {
+    if (stage != UPPERREL_FINAL || root->parent_root != nullptr || input->partial_pathlist == NIL) {
         return;
     }
-    auto* insert = static_cast<Path*>(linitial(output->pathlist));
-    if (!IsA(insert, ModifyTablePath)) {
-        return;
+    auto* best = static_cast<Path*>(linitial(output->pathlist));
+    if (pg::is_planned_as_select(root) && IsA(best, ModifyTablePath)) {
+        if (Path* gather = partial_in_place_of(castNode(ModifyTablePath, best)->subpath, root, input, output)) {
+            castNode(ModifyTablePath, best)->subpath = gather;
+            best->startup_cost = gather->startup_cost;
+            best->total_cost = gather->total_cost;
+            output->pathlist = pg::list_of({best});
+        }
+    } else if (parameters_of_query != nullptr && root->glob->boundParams == parameters_of_query &&
+               !static_cast<FinalPathExtraData*>(extra)->limit_needed && root->parse->setOperations == nullptr) {
+        if (Path* gather = partial_in_place_of(best, root, input, output)) {
+            output->pathlist = pg::list_of({gather});
+        }
     }
-    Path*& source = castNode(ModifyTablePath, insert)->subpath;
-    auto* partial = static_cast<Path*>(linitial(input->partial_pathlist));
-    // A partial path can be far worse than the best one, such as a whole scan in place of an index look-up.
-    const Cost gain = source->total_cost + kHandOverCost * cpu_tuple_cost * source->rows - partial->total_cost;
-    if (!settings::force && gain < parallel_setup_cost) {
-        return;
-    }
-    double rows = source->rows;
-    Path* gather = &create_gather_path(root, output, partial, partial->pathtarget, nullptr, &rows)->path;
-    gather->total_cost = partial->total_cost + parallel_setup_cost;
-    insert->startup_cost = gather->startup_cost;
-    insert->total_cost = gather->total_cost;
-    source = gather;
-    output->pathlist = pg::list_of({insert});
-    has_offered_partial_source = true;
 }
 
 // The planner points equal expressions in a Gather's list at one column of its child. Two calls of gen_random_uuid()
@@ -82,8 +94,8 @@ bool sends_results_of_sub_queries(PlannedStmt* statement) {
 
 // The functions that the planner may take for PARALLEL SAFE. Nothing if some code needs the stock source. Each run
 // proves them again, since they can be replaced.
-std::optional<List*> proved_functions(const Query* query, const StatementCode& code) {
-    CodeGraph graph(rt_fetch(query->resultRelation, query->rtable)->relid);
+std::optional<List*> proved_functions(Oid target, const StatementCode& code) {
+    CodeGraph graph(target);
     Blockers blockers;
     CodeJudge judge(&graph, &blockers);
     if (judge.check(code.source, CodePlace::Source).leader_despite_labels ||
@@ -126,7 +138,7 @@ std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, 
         max_parallel_workers_per_gather == 0) {
         return std::nullopt;
     }
-    const std::optional<List*> proved = proved_functions(query, code);
+    const std::optional<List*> proved = proved_functions(rt_fetch(query->resultRelation, query->rtable)->relid, code);
     if (!proved) {
         return std::nullopt;
     }
@@ -151,6 +163,38 @@ std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, 
     stock->invalItems = list_concat(stock->invalItems, statement->invalItems);
     stock->transientPlan = stock->transientPlan || statement->transientPlan;
     stock->dependsOnRole = stock->dependsOnRole || statement->dependsOnRole;
+    return ParallelSource{statement, is_partial};
+}
+
+std::optional<ParallelSource> plan_parallel_query(const pg::PlannerCall& call, const CodeUses& code,
+                                                  const PlannedStmt* stock, bool may_be_partial) {
+    Assert(call.query->commandType == CMD_SELECT && !(may_be_partial && call.query->sortClause != NIL));
+    const std::optional<List*> proved = proved_functions(InvalidOid, {code, {}, {}});
+    if (!proved) {
+        return std::nullopt;
+    }
+    const bool has_risky_sub_query = !stock->parallelModeNeeded && sub_query_could_fail(call.query);
+    call.query->queryId = 0;  // or statistics would count the statement as planned twice
+    ParamListInfo parameters = call.parameters != nullptr ? call.parameters : makeParamList(0);
+    ParamListInfo outer = std::exchange(parameters_of_query, may_be_partial ? parameters : nullptr);
+    has_offered_partial_source = false;
+    PlannedStmt* statement = nullptr;
+    PG_TRY();
+    {
+        pg::with_safe_labels(*proved,
+                             [&] { statement = call.planner(call.query, call.text, call.options, parameters); });
+    }
+    PG_FINALLY();
+    { parameters_of_query = outer; }
+    PG_END_TRY();
+    const bool is_partial = std::exchange(has_offered_partial_source, false);
+
+    if (!statement->parallelModeNeeded || (is_partial && !IsA(statement->planTree, Gather)) ||
+        (has_risky_sub_query && sends_results_of_sub_queries(statement))) {
+        return std::nullopt;
+    }
+    pg::visit_plans(statement, keep_volatile_columns_apart);
+    statement->queryId = stock->queryId;
     return ParallelSource{statement, is_partial};
 }
 

@@ -1,5 +1,6 @@
 #include "braid/write/plan/source_traits.hpp"
 
+#include "braid/buffer/flat_row.hpp"
 #include "braid/pg/catalog.hpp"
 #include "braid/pg/fallible.hpp"
 #include "braid/pg/nodes.hpp"
@@ -138,6 +139,10 @@ const Node* function_run_before_first_row(const Query* query) {
 SourceTraits SourceTraits::of(Query* query) {
     SourceTraits traits;
     traits.size_is_a_guess = has_node(query, has_unknown_size);
+    pg::visit_nodes(pg::as_node(query), [&](Node* node) {
+        traits.is_sorted = traits.is_sorted || (IsA(node, Query) && castNode(Query, node)->sortClause != NIL);
+        return !IsA(node, SubLink);
+    });
     traits.early_function = function_run_before_first_row(query);
     traits.may_be_split = traits.early_function == nullptr && reads_table(query, [](Oid /*table*/) { return true; });
     return traits;
@@ -152,6 +157,24 @@ bool sub_query_could_fail(Query* query) {
         }
         return IsA(node, SubLink) && pg::could_raise_error(node);
     });
+}
+
+bool has_temporary_value(ParamListInfo parameters) {
+    for (int i = 0; parameters != nullptr && i < parameters->numParams; ++i) {
+        ParamExternData fetched;
+        const ParamExternData* parameter = parameters->paramFetch != nullptr
+                                               ? parameters->paramFetch(parameters, i + 1, true, &fetched)
+                                               : &parameters->params[i];
+        if (!OidIsValid(parameter->ptype) || parameter->isnull || get_typlen(parameter->ptype) != -1) {
+            continue;
+        }
+        const auto* value = reinterpret_cast<const varlena*>(DatumGetPointer(parameter->value));
+        if (VARATT_IS_EXTERNAL_ONDISK(value) &&
+            get_rel_persistence(buffer::toast_table_of(value)) == RELPERSISTENCE_TEMP) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool parallel_plan_could_differ(Query* query, PlannedStmt* stock) {

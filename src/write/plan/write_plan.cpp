@@ -10,14 +10,6 @@ namespace {
 using policy::Access;
 using policy::LeaderRole;
 
-// The stock plan keeps its hash tables in private memory, and takes one lock on each table where a parallel one takes
-// one in each process.
-bool parallel_source_fits(const WriteFacts& facts, const Resources& resources) {
-    const int64_t processes = std::max(resources.writers, resources.gather_workers + 1);
-    return facts.source_hash_bytes <= 2 * resources.shared_allowance &&
-           facts.source_tables * processes <= resources.lock_table_size / 2;
-}
-
 // A round cannot end in the middle of a parallel plan. BRIN counts on an order that only one producer keeps.
 bool can_use_source(const WriteFacts& facts, const LeaderWork& work, const Resources& resources) {
     return facts.source == SourceKind::Stock ||
@@ -52,13 +44,20 @@ WorkerStart worker_start_for(const WritePlan& plan, bool known_large) {
 
 }  // namespace
 
+bool parallel_source_fits(const WriteFacts& facts, const Resources& resources) {
+    const int64_t processes = std::max(resources.writers, resources.gather_workers + 1);
+    return facts.source_hash_bytes <= 2 * resources.shared_allowance &&
+           facts.source_tables * processes <= resources.lock_table_size / 2;
+}
+
 std::optional<WritePlan> WritePlan::decide(const WriteFacts& facts, const Resources& resources) {
     assert(resources.writers >= 1 && resources.writers <= policy::kMaxWriters);
     assert(facts.source != SourceKind::Stock || !facts.source_has_gather);
+    assert(facts.source != SourceKind::Partial || !facts.keeps_order_on_disk);
     WritePlan plan{};
     plan.work = facts.work;
-    plan.applier = ApplierKind::Append;
-    plan.loosest_access = Access::Shared;
+    plan.applier = facts.any_leaf(&LeafFacts::has_new_file) ? ApplierKind::Pages : ApplierKind::Append;
+    plan.loosest_access = facts.keeps_order_on_disk ? Access::OneWriter : Access::Shared;
     plan.builds_reload_indexes = true;
     if (facts.skips_conflicts) {
         // A writer would take a sibling's unconfirmed row for a finished one, and both rows could be withdrawn. The
@@ -75,6 +74,9 @@ std::optional<WritePlan> WritePlan::decide(const WriteFacts& facts, const Resour
     plan.source_has_gather = facts.source_has_gather;
     plan.why_one_writer = why_one_writer_for(facts, resources);
     plan.writers = plan.why_one_writer == WhyOneWriter::HasMore ? resources.writers : 1;
+    if (facts.keeps_order_on_disk) {
+        plan.writers = std::min(plan.writers, 2);  // one reads and one writes
+    }
     plan.routing = resources.routing;
     plan.leader_role = leader_role_for(plan.source, resources);
     plan.leader_reads = resources.leader_participates;
@@ -83,11 +85,14 @@ std::optional<WritePlan> WritePlan::decide(const WriteFacts& facts, const Resour
     return plan;
 }
 
-Access WritePlan::access_to(const LeafFacts& leaf) const { return std::max(leaf.access, loosest_access); }
+Access WritePlan::access_to(const LeafFacts& leaf) const {
+    const bool leader_extends = leaf.is_extended_without_lock && !builds_pages_of(leaf);
+    return std::max({leaf.access, loosest_access, leader_extends ? Access::LeaderAlone : Access::Shared});
+}
 
 WritePlan::Description WritePlan::describe() const {
     constexpr std::array kSources{"stock", "gathered", "partial"};
-    constexpr std::array kAppliers{"append", "skip conflicts"};
+    constexpr std::array kAppliers{"append", "pages", "skip conflicts"};
     constexpr std::array kStarts{"when behind", "at once", "together"};
     Description text{};
     snprintf(text.data(), text.size(), "%s source, %s, %d writers that start %s%s%s",

@@ -11,14 +11,16 @@
 namespace braid::write {
 namespace {
 
-const char* reason_for_no_workers(const WriteReport& report) {
+const char* reason_for_no_workers(Command command, const WriteReport& report) {
     switch (report.why_one_writer) {
         case WhyOneWriter::Settings:
             return "the session allows one writer, so the leader wrote alone. Raise braid.max_writers, or set it to 0 "
                    "and "
                    "raise max_parallel_workers_per_gather.";
         case WhyOneWriter::TemporaryTable:
-            return "the table is temporary, so the leader wrote alone. Use an UNLOGGED table.";
+            return command == Command::Refresh
+                       ? "CONCURRENTLY fills a temporary table, so the leader wrote alone. Leave that word out."
+                       : "the table is temporary, so the leader wrote alone. Use an UNLOGGED table.";
         case WhyOneWriter::SharedMemory:
             return "shared memory is nearly used up, so the leader wrote alone. Enlarge /dev/shm.";
         case WhyOneWriter::HasMore:
@@ -42,11 +44,11 @@ const char* name_of(Command command) {
 void record_bulk_write(Command command, Oid target, TimestampTz started_at, uint64 rows, const WriteReport& report,
                        const char* other_reason) {
     List* reasons = report.fallback_reasons;
-    other_reason = other_reason != nullptr ? other_reason : reason_for_no_workers(report);
+    other_reason = other_reason != nullptr ? other_reason : reason_for_no_workers(command, report);
     if (!settings::enable_write) {
         reasons = pg::list_of({kTurnedOff});
-    } else if (reasons == NIL && other_reason != nullptr) {
-        reasons = pg::list_of({other_reason});
+    } else if (reasons == NIL ? other_reason != nullptr : command != Command::Insert && command != Command::Copy) {
+        reasons = reasons != NIL ? reasons : pg::list_of({other_reason});
         if (settings::fallback_scope() == settings::FallbackScope::All) {
             announce_fallback(target, reasons);
         }

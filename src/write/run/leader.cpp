@@ -11,9 +11,10 @@
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/unsafe/command_counter.hpp"
 #include "braid/pg/unsafe/try_segment.hpp"
-#include "braid/write/apply/reload_index_build.hpp"
+#include "braid/write/apply/page_applier.hpp"
 #include "braid/write/pipeline/error_lines.hpp"
 #include "braid/write/report/progress.hpp"
+#include "braid/write/run/reload_indexes.hpp"
 
 namespace braid::write {
 namespace {
@@ -99,10 +100,7 @@ void Leader::write_whole_source(TupleTableSlot* first_row) {
     } else if (produces_) {
         source_->read_share(&producer());
     }
-    // Any Gather, even in an initplan, must be gone before parallel mode ends.
-    for (PlanState* subplan : pg::each<PlanState*>(statement_->es_subplanstates)) {
-        ExecShutdownNode(subplan);
-    }
+    pg::shut_down_subplans(statement_);
     finish_round();
 }
 
@@ -163,6 +161,7 @@ void Leader::finish_round() {
     session_.end();
     phase_ = Phase::BetweenRounds;
     account_for_round();
+    PageApplier::end_round(shared_);
     shared_.queues->reset_for_next_round(plan(), shared_.leaves);
 }
 
@@ -190,7 +189,7 @@ void Leader::finish() {
     phase_ = Phase::Finished;
     self_->close();
     locks().release_indexes();
-    build_reload_indexes(shared_.leaves, locks(), indexes_may_have_entries, shared_.line_log);
+    build_reload_indexes(segment_, statement_, locks(), indexes_may_have_entries);
     self_->changed_leaf_rows().begin_reading();
     elog(DEBUG2, "pg_braid ran %s, and workers wrote " UINT64_FORMAT " rows",
          source_->is_fed_by_leader() ? "COPY" : "INSERT", report_->worker_rows());

@@ -2,6 +2,7 @@
 
 #include "braid/pg/memory.hpp"
 #include "braid/pg/unsafe/executor_state.hpp"
+#include "braid/write/apply/page_applier.hpp"
 #include "braid/write/apply/skip_conflicts_applier.hpp"
 
 namespace braid::write {
@@ -31,6 +32,8 @@ RowApplier* make_applier(const SharedParts& shared, WriterId id, LeafLocks* lock
     switch (shared.header->plan.applier) {
         case ApplierKind::Append:
             return pg::make<AppendApplier>(shared, id, locks, root, estate);
+        case ApplierKind::Pages:
+            return pg::make<PageApplier>(shared, id, locks, root, estate);
         case ApplierKind::SkipConflicts:
             return pg::make<SkipConflictsApplier>(shared, id, locks, root, estate);
     }

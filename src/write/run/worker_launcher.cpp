@@ -10,11 +10,10 @@
 namespace braid::write {
 namespace {
 
-// `segment` is null for a trial. Workers that only write need nothing of the statement's plan, and could not even start
+// Workers that only write need nothing of the statement's plan, and could not even start
 // all of it.
-ParallelExecutorInfo* start_wave(dsm_segment* segment, EState* statement, int workers, RowSource* source) {
+ParallelExecutorInfo* start_wave(Plan* plan, EState* statement, int workers, RowSource* source) {
     Assert(IsInParallelMode() && workers > 0);
-    Plan* plan = WorkerNode::make_plan(segment);
     EState* estate = source != nullptr ? statement : pg::make_bare_estate(statement);
     PlanState* state = ExecInitNode(plan, estate, 0);
     if (source != nullptr) {
@@ -57,14 +56,20 @@ int WorkerLauncher::launch(int workers, RowSource* shared_source) {
     }
     ErrorContextCallback* own_context = std::exchange(error_context_stack, error_context_);
     ParallelExecutorInfo* wave = pg::in_context(shared_source == nullptr ? memory_ : CurrentMemoryContext, [&] {
-        return start_wave(segment_, statement_, workers, shared_source);
+        return start_wave(WorkerNode::make_plan(segment_, NIL), statement_, workers, shared_source);
     });
     error_context_stack = own_context;
     waves_ = lappend(waves_, wave);
     return wave->pcxt->nworkers_launched;
 }
 
-bool WorkerLauncher::trial_worker_starts() { return finish_wave(start_wave(nullptr, statement_, 1, nullptr)) > 0; }
+void WorkerLauncher::launch_index_builders(int workers, List* indexes) {
+    waves_ = lappend(waves_, start_wave(WorkerNode::make_plan(segment_, indexes), statement_, workers, nullptr));
+}
+
+bool WorkerLauncher::trial_worker_starts() {
+    return finish_wave(start_wave(WorkerNode::make_plan(nullptr, NIL), statement_, 1, nullptr)) > 0;
+}
 
 int WorkerLauncher::wait_for_workers() {
     int started = 0;

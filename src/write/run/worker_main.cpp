@@ -8,6 +8,7 @@
 
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/unsafe/worker_start.hpp"
+#include "braid/write/apply/reload_index_build.hpp"
 #include "braid/write/copy/copy_scan.hpp"
 #include "braid/write/pipeline/error_lines.hpp"
 #include "braid/write/report/progress.hpp"
@@ -43,12 +44,12 @@ void take_part(const SharedParts& shared, EState* statement, RowSource* source) 
 
 }  // namespace
 
-Plan* WorkerNode::make_plan(dsm_segment* segment) {
+Plan* WorkerNode::make_plan(dsm_segment* segment, List* indexes) {
     CustomScan* node = Methods::make_plan();
     node->scan.plan.plan_node_id = -1;  // unlike any of the source's
     node->scan.plan.parallel_aware = true;
     if (segment != nullptr) {
-        node->custom_private = pg::list_of({makeInteger(static_cast<int>(dsm_segment_handle(segment)))});
+        node->custom_private = pg::list_of({makeInteger(static_cast<int>(dsm_segment_handle(segment))), indexes});
     }
     return &node->scan.plan;
 }
@@ -70,7 +71,11 @@ TupleTableSlot* WorkerNode::next() {
     }
     const SharedParts shared = SharedParts::attach(segment);
     pg::worker_start::report_start(start_memory);
-    take_part(shared, scan.ss.ps.state, source_of(outerPlanState(this)));
+    if (const auto* indexes = static_cast<const List*>(lsecond(handle))) {
+        build_side_by_side(indexes, &shared.header->index_builds_taken);
+    } else {
+        take_part(shared, scan.ss.ps.state, source_of(outerPlanState(this)));
+    }
     dsm_detach(segment);
     return nullptr;
 }

@@ -33,11 +33,13 @@ SharedParts lay_out(Cursor* cursor, const SharedParts::Header& header) {
     parts.policies = cursor->take<char>(header.policy_bytes);
     parts.leaves = cursor->take_array<LeafFacts>(lanes);
     parts.extents = cursor->take_array<LeafExtent>(lanes);
+    parts.file_ends = cursor->take_array<NewFileEnd>(lanes);
     parts.statistics = cursor->take_array<LeafStatistics>(lanes);
     parts.outcomes = cursor->take_array<RowOutcome>(memory.round_bytes / sizeof(RowOutcome));
     parts.lock_requests = cursor->take<LeafLockRequests>(LeafLockRequests::size_for(lanes));
     parts.index_backlog = cursor->take<IndexBacklog>(IndexBacklog::size_for(lanes, memory.backlog_bytes));
-    parts.decoding_gate = cursor->take<ToastDecodingGate>(sizeof(ToastDecodingGate));
+    parts.decoding_gate = cursor->take<Gate>(sizeof(Gate));
+    parts.new_toast_gate = cursor->take<Gate>(sizeof(Gate));
     parts.line_log = memory.line_log_bytes > 0 ? cursor->take<LineLog>(memory.line_log_bytes) : nullptr;
     parts.changed_leaf_rows = cursor->take<ChangedLeafRows::Shared>(ChangedLeafRows::Shared::size_for(plan.writers));
     parts.buffer_rings = cursor->take<char>(plan.writers * pg::BufferRing::size_for(buffers_in_ring(plan)));
@@ -51,7 +53,7 @@ SharedParts lay_out(dsm_segment* segment, const SharedParts::Header& header) {
 }
 
 SharedParts::Header header_for(const Admission& admission) {
-    return {admission.plan, admission.target, admission.leaves.size(), strlen(admission.policies) + 1, 0};
+    return {admission.plan, admission.target, admission.leaves.size(), strlen(admission.policies) + 1, 0, {}};
 }
 
 }  // namespace
@@ -70,13 +72,16 @@ SharedParts SharedParts::create(dsm_segment* segment, const Admission& admission
 
     const SharedParts parts = lay_out(segment, header_for(admission));
     new (parts.header) Header(header_for(admission));
+    pg_atomic_init_u32(&parts.header->index_builds_taken, 0);
     std::memcpy(parts.policies, admission.policies, parts.header->policy_bytes);
     std::ranges::copy(admission.leaves, parts.leaves.begin());
     std::uninitialized_default_construct(parts.extents.begin(), parts.extents.end());
+    std::uninitialized_default_construct(parts.file_ends.begin(), parts.file_ends.end());
     std::uninitialized_default_construct(parts.statistics.begin(), parts.statistics.end());
     new (parts.lock_requests) LeafLockRequests(lanes);
     new (parts.index_backlog) IndexBacklog(lanes, plan.memory.backlog_bytes);
-    new (parts.decoding_gate) ToastDecodingGate();
+    new (parts.decoding_gate) Gate();
+    new (parts.new_toast_gate) Gate();
     if (parts.line_log != nullptr) {
         new (parts.line_log) LineLog(plan.memory.line_log_bytes, segment);
     }

@@ -4,9 +4,11 @@
 
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/unsafe/new_table_receiver.hpp"
+#include "braid/write/plan/source_traits.hpp"
 #include "braid/write/run/worker_main.hpp"
 #include "braid/write/statement/insert_admission.hpp"
 #include "braid/write/statement/insert_node.hpp"
+#include "braid/write/statement/new_table_hooks.hpp"
 #include "braid/write/statement/statement_records.hpp"
 
 namespace braid::write {
@@ -25,25 +27,6 @@ std::optional<PlannedInsert> details_of(const PlannedStmt* statement) {
         return std::nullopt;
     }
     return PlannedInsert::from_private(castNode(CustomScan, outerPlan(statement->planTree))->custom_private);
-}
-
-// Parameters are sent to workers as they are, and a PL/pgSQL variable can point into a temporary table.
-bool has_temporary_value(ParamListInfo parameters) {
-    for (int i = 0; parameters != nullptr && i < parameters->numParams; ++i) {
-        ParamExternData fetched;
-        const ParamExternData* parameter = parameters->paramFetch != nullptr
-                                               ? parameters->paramFetch(parameters, i + 1, true, &fetched)
-                                               : &parameters->params[i];
-        if (!OidIsValid(parameter->ptype) || parameter->isnull || get_typlen(parameter->ptype) != -1) {
-            continue;
-        }
-        const auto* value = reinterpret_cast<const varlena*>(DatumGetPointer(parameter->value));
-        if (VARATT_IS_EXTERNAL_ONDISK(value) &&
-            get_rel_persistence(buffer::toast_table_of(value)) == RELPERSISTENCE_TEMP) {
-            return true;
-        }
-    }
-    return false;
 }
 
 // A parallel source gives its rows in another order than stock's, so it runs only when the load will too. Otherwise
@@ -75,7 +58,11 @@ void start_executor(QueryDesc* query, int flags) {
                                   [&] { return try_parallel_statement(query, details->parallel_statement, flags); });
     }
 
+    const std::optional<NewTableNode::Details> new_table = plan_if_it_fills_a_table(query, flags);
     (previous_start != nullptr ? previous_start : standard_ExecutorStart)(query, flags);
+    if (new_table) {
+        NewTableNode::of(query)->details = *new_table;
+    }
 
     if (details) {
         InsertNode* node = InsertNode::below(query->planstate);
@@ -101,6 +88,9 @@ void run_executor(QueryDesc* query, ScanDirection direction, uint64 row_limit, R
         node->details.caller_allows_workers = node->details.caller_allows_workers && row_limit == 0;
     }
     const bool fills_table = pg::fills_new_table(query->dest);
+    if (NewTableNode* node = fills_table ? NewTableNode::of(query) : nullptr) {
+        node->receiver = query->dest;
+    }
     const TimestampTz started_at = fills_table ? GetCurrentTimestamp() : 0;
 
     (previous_run != nullptr ? previous_run : standard_ExecutorRun)(query, direction, row_limit, rest...);

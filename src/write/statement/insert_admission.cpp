@@ -14,14 +14,7 @@ void check_statement(const PlannedStmt* statement, const PlannedInsert& plan, Bl
         blockers->add("ON CONFLICT", psprintf("matches more than %zu indexes", kMostArbiters),
                       "Name one with ON CONFLICT ON CONSTRAINT.");
     }
-    if (statement->hasModifyingCTE) {
-        blockers->add("the WITH clause", "changes data, which parallel mode forbids",
-                      "Run it as a statement of its own.");
-    }
-    if (statement->rowMarks != NIL) {
-        blockers->add("FOR UPDATE or FOR SHARE", "locks rows, which parallel mode forbids",
-                      "Lock the rows in an earlier statement.");
-    }
+    check_query(statement, blockers);
     if (!plan.caller_allows_workers) {
         blockers->add("the calling code", "does not allow parallel plans", "Run the statement from SQL or PL/pgSQL.");
     }
@@ -41,6 +34,17 @@ void add_row_steps(const ModifyTable* insert, WriteRequest* request) {
 }
 
 }  // namespace
+
+void check_query(const PlannedStmt* statement, Blockers* blockers) {
+    if (statement->hasModifyingCTE) {
+        blockers->add("the WITH clause", "changes data, which parallel mode forbids",
+                      "Run it as a statement of its own.");
+    }
+    if (statement->rowMarks != NIL) {
+        blockers->add("FOR UPDATE or FOR SHARE", "locks rows, which parallel mode forbids",
+                      "Lock the rows in an earlier statement.");
+    }
+}
 
 Admission* admit_insert(PlannedStmt* statement, const PlannedInsert& details) {
     const auto* insert = castNode(ModifyTable, statement->planTree);

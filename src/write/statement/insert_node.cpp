@@ -5,6 +5,7 @@
 #include "braid/write/report/fallback_notice.hpp"
 #include "braid/write/run/triggers_and_returning.hpp"
 #include "braid/write/statement/insert_admission.hpp"
+#include "braid/write/statement/write_explain.hpp"
 
 namespace braid::write {
 namespace {
@@ -160,6 +161,11 @@ TupleTableSlot* InsertNode::next_changed_leaf_row() {
     }
     std::exchange(leader, nullptr)->release();
     return pass_on(nullptr);
+}
+
+void InsertNode::explain(ExplainState* output) {
+    const Admission* verdict = admission != nullptr ? admission : admit_insert(estate()->es_plannedstmt, details);
+    explain_write(details.source, verdict->blockers.fallback_reasons(), report, output);
 }
 
 void InsertNode::end() {

@@ -12,11 +12,6 @@
 namespace braid::write {
 namespace {
 
-// A source that is sure to give fewer rows keeps its plan untouched.
-constexpr double kFewRows = 1000;
-// A load below this is not worth starting all its workers at once, or believing to be bulk before it has run.
-constexpr double kKnownLargeRows = 50'000;
-
 planner_hook_type previous_planner = nullptr;
 
 PlannedStmt* plan_as_usual(Query* query, const char* text, int options, ParamListInfo parameters) {

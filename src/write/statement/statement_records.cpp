@@ -8,9 +8,13 @@
 #include "braid/settings.hpp"
 #include "braid/write/report/last_write.hpp"
 #include "braid/write/statement/insert_node.hpp"
+#include "braid/write/statement/new_table_node.hpp"
 
 namespace braid::write {
 namespace {
+
+constexpr const char* kExpectedFewRows =
+    "the planner expected only a few rows, so the statement kept its stock plan. ANALYZE the tables that it reads.";
 
 // It lies in the statement's own memory, and leaves running_writes when that is freed.
 struct RunningWrite {
@@ -94,8 +98,7 @@ const char* reason_for_stock_plan(const QueryDesc* query, const ModifyTableState
     if (write->operation != CMD_INSERT) {
         return blocker_of(command_of(write)).sentence();
     }
-    return "the planner expected only a few rows, so the statement kept its stock plan. ANALYZE the tables that it "
-           "reads.";
+    return kExpectedFewRows;
 }
 
 void record_write(const QueryDesc* query, ModifyTableState* write, TimestampTz started_at) {
@@ -149,11 +152,8 @@ Blocker blocker_of(Command command) {
         return {name, "may update or delete rows, which parallel mode forbids",
                 "Insert the new rows with INSERT ... SELECT.", false};
     }
-    if (command == Command::Update || command == Command::Delete) {
-        return {name, "changes rows, which parallel mode forbids",
-                "To spread it over several transactions and workers, use a backfill.", false};
-    }
-    return {name, "writes its rows in one process", "Create a table, then fill it with INSERT ... SELECT.", false};
+    return {name, "changes rows, which parallel mode forbids",
+            "To spread it over several transactions and workers, use a backfill.", false};
 }
 
 void note_start_of_write(QueryDesc* query, TimestampTz started_at) {
@@ -186,7 +186,9 @@ void record_new_table(const QueryDesc* query, TimestampTz started_at) {
     if (const uint64 rows = query->estate->es_processed; counts_as_bulk(rows)) {
         const Oid target = pg::table_filled_by(query->dest);
         const Command command = get_rel_relkind(target) == RELKIND_MATVIEW ? Command::Refresh : Command::CreateTableAs;
-        record_bulk_write(command, target, started_at, rows, {}, blocker_of(command).sentence());
+        const NewTableNode* node = NewTableNode::of(query);
+        record_bulk_write(command, target, started_at, rows, node != nullptr ? node->report : WriteReport{},
+                          node != nullptr ? nullptr : kExpectedFewRows);
     }
 }
 

@@ -21,9 +21,10 @@ inline void insert_btree_entry(Relation table, Relation index, IndexTuple entry)
 
 enum class IndexedRows : bool { None, All };
 
-// Fills an index that has a new, empty file. This follows index_build(), with two differences. It runs as the current
-// user, as index inserts do. And it does not store the table's size in the catalog, which no rollback would take back.
-// Broken HOT chains need no mark, since the table's file is new and no older snapshot can see into it.
+// Fills an index that has a new, empty file, with workers of its own unless this is in parallel mode. This follows
+// index_build(), with two differences. It runs as the current user, as index inserts do. And it does not store the
+// table's size in the catalog, which no rollback would take back. Broken HOT chains need no mark, since the table's
+// file is new and no older snapshot can see into it.
 void fill_new_index_file(Relation table, Relation index, IndexedRows rows);
 
 }  // namespace braid::pg

@@ -22,15 +22,27 @@ inline bool fills_new_table(const DestReceiver* receiver) {
     return receiver->mydest == DestIntoRel || receiver->mydest == DestTransientRel;
 }
 
-// The table or materialized view that the user named. The receiver has been started.
-inline Oid table_filled_by(const DestReceiver* receiver) {
+struct NewTable {
+    Oid oid;
+    bool is_frozen;
+};
+
+// The table that takes the rows. Unless this is a refresh, the receiver must have been started.
+inline NewTable table_of(const DestReceiver* receiver) {
     Assert(fills_new_table(receiver));
     if (receiver->mydest == DestIntoRel) {
-        return reinterpret_cast<const IntoReceiver*>(receiver)->address.objectId;
+        return {reinterpret_cast<const IntoReceiver*>(receiver)->address.objectId, false};
     }
-    Oid view = InvalidOid;
-    with_cached_row<Form_pg_class>(RELOID, reinterpret_cast<const RefreshReceiver*>(receiver)->transient_table,
-                                   [&](HeapTuple /*row*/, Form_pg_class form) { view = form->relrewrite; });
+    return {reinterpret_cast<const RefreshReceiver*>(receiver)->transient_table, true};
+}
+
+// The table or materialized view that the user named. The receiver has been started.
+inline Oid table_filled_by(const DestReceiver* receiver) {
+    Oid view = table_of(receiver).oid;
+    if (receiver->mydest == DestTransientRel) {
+        with_cached_row<Form_pg_class>(RELOID, view,
+                                       [&](HeapTuple /*row*/, Form_pg_class form) { view = form->relrewrite; });
+    }
     return view;
 }
 

@@ -11,6 +11,9 @@ void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId co
 // The same for the first half of an insert with ON CONFLICT.
 void insert_speculatively(Relation table, TupleTableSlot* slot, CommandId command, uint32 token);
 
+// The same for toasting alone. Returns the row, or a smaller copy.
+HeapTuple toast_row(Relation table, HeapTuple row, int options);
+
 // For a server function that opens nothing and runs no user code.
 void call_as_if_leader(void (*call)());
 

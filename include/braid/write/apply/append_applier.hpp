@@ -30,8 +30,12 @@ protected:
 
     // Stores checked rows with their index entries, and sets the outcome of each.
     virtual void store(OpenLeaf* leaf, std::span<Row> rows);
+    // Toasts rows, puts them in the heap, and sets their places.
+    virtual void put_in_heap(OpenLeaf* leaf, std::span<Row> rows);
 
     EState* estate_;
+    const WriteTarget& target_;
+    bool may_toast_ = false;  // the rows that are being stored
 
 private:
     bool prepare_row(OpenLeaf* leaf, HeapTuple row);
@@ -42,8 +46,7 @@ private:
     void index_stored_rows(OpenLeaf* leaf, std::span<Row> rows);
     void index_row_by_row(OpenLeaf* leaf, std::span<Row> rows);
 
-    const WriteTarget& target_;
-    ToastDecodingGate* decoding_gate_;
+    Gate* decoding_gate_;
     LineLog* lines_;
     std::span<RowOutcome> outcomes_;  // empty unless the leader has steps to take after the rows
     OpenLeaves leaves_;
@@ -54,7 +57,6 @@ private:
     std::span<TupleTableSlot*> carriers_;  // of rows_
     size_t row_count_ = 0;
     size_t bytes_ = 0;
-    bool may_toast_ = false;
 };
 
 }  // namespace braid::write

@@ -18,6 +18,8 @@ struct WriteRequest {
     WriteTarget target;
     SourceKind source;
     PlannedStmt* parallel_plan;  // null unless the planner has given the source a parallel plan
+    bool keeps_stocks_gather;    // its source is stock's own parallel plan
+    bool keeps_order_on_disk;
     bool is_copy;
     bool known_large;
     bool skips_conflicts;
@@ -40,6 +42,9 @@ struct Admission {
 // Checks the session, the target and all code that would run. It locks no partition and reserves nothing. Null when the
 // request has a parallel source, and the write needs the stock one.
 Admission* admit(const WriteRequest& request);
+
+// Whether the server has the shared memory and the locks for this plan in place of a serial one.
+bool has_room_for(PlannedStmt* parallel_plan);
 
 // The blockers that come from the state of the session, whatever the statement.
 void check_session(Blockers* blockers);

@@ -16,6 +16,10 @@ struct ParallelSource {
 std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, const StatementCode& code,
                                                    PlannedStmt* stock);
 
+// The same for the query of a new table. A partial plan has its Gather at the top.
+std::optional<ParallelSource> plan_parallel_query(const pg::PlannerCall& call, const CodeUses& code,
+                                                  const PlannedStmt* stock, bool may_be_partial);
+
 void install_parallel_source_hooks();
 
 }  // namespace braid::write

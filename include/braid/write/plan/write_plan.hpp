@@ -16,7 +16,11 @@ enum class SourceKind : uint8_t {
     Partial,   // runs in every writer
 };
 
-enum class ApplierKind : uint8_t { Append, SkipConflicts };
+enum class ApplierKind : uint8_t {
+    Append,
+    Pages,  // for the leaves with a new file, and Append for any others
+    SkipConflicts,
+};
 
 enum class WhyOneWriter : uint8_t { HasMore, Settings, TemporaryTable, SharedMemory };
 
@@ -32,6 +36,7 @@ struct WriteFacts {
     bool is_copy;
     bool known_large;
     bool skips_conflicts;
+    bool keeps_order_on_disk;
     bool needs_stock_source;  // the planner could put code into workers that must stay in the leader
     bool source_has_gather;
     size_t source_hash_bytes;  // the shared memory that its hash joins are expected to take
@@ -58,6 +63,10 @@ struct Resources {
 constexpr size_t kQueuePageBytes = 4096;
 // With less shared memory than this, the queues would hold too few batches to be of use.
 constexpr size_t kLeastSharedAllowance = 384 * 1024;
+
+// The stock plan keeps its hash tables in private memory, and takes one lock on each table where a parallel one takes
+// one in each process.
+bool parallel_source_fits(const WriteFacts& facts, const Resources& resources);
 
 struct WritePlan;
 
@@ -98,6 +107,9 @@ struct WritePlan {
     static std::optional<WritePlan> decide(const WriteFacts& facts, const Resources& resources);
 
     [[nodiscard]] policy::Access access_to(const LeafFacts& leaf) const;
+    [[nodiscard]] bool builds_pages_of(const LeafFacts& leaf) const {
+        return applier == ApplierKind::Pages && leaf.has_new_file;
+    }
     [[nodiscard]] bool uses_sorted_runs() const { return memory.backlog_bytes > 0; }
 
     // One line, for the server's log.

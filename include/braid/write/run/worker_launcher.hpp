@@ -15,6 +15,7 @@ public:
 
     // Returns how many the server granted. With a partial source to share, there is only one wave.
     int launch(int workers, RowSource* shared_source);
+    void launch_index_builders(int workers, List* indexes);
     // Waits until each launched worker has started or failed to, and returns how many have started.
     int wait_for_workers();
     // Starts a worker that does nothing, and waits until it has gone.

@@ -12,8 +12,8 @@ struct WorkerNode {
     CustomScanState scan;
     void* start_memory;  // for pg::worker_start
 
-    // With no segment, the worker only reports that it could start.
-    static Plan* make_plan(dsm_segment* segment);
+    // With no segment, the worker only reports that it could start. With `indexes`, it builds those.
+    static Plan* make_plan(dsm_segment* segment, List* indexes);
 
     void begin(EState* estate, int flags);
     TupleTableSlot* next();

@@ -3,11 +3,12 @@
 #include "braid/write/plan/admission.hpp"
 #include "braid/write/shared/batch_queues.hpp"
 #include "braid/write/shared/changed_leaf_rows.hpp"
+#include "braid/write/shared/gate.hpp"
 #include "braid/write/shared/index_backlog.hpp"
 #include "braid/write/shared/leaf_lock_requests.hpp"
 #include "braid/write/shared/leaf_state.hpp"
 #include "braid/write/shared/line_log.hpp"
-#include "braid/write/shared/toast_decoding_gate.hpp"
+#include "braid/write/shared/new_file_end.hpp"
 
 namespace braid::write {
 
@@ -20,17 +21,24 @@ struct SharedParts {
         size_t lanes;
         size_t policy_bytes;
         int progress_slot;
+        pg_atomic_uint32 index_builds_taken;
     };
 
     Header* header;
     char* policies;
     std::span<LeafFacts> leaves;
     std::span<LeafExtent> extents;
+    std::span<NewFileEnd> file_ends;
     std::span<LeafStatistics> statistics;
     std::span<RowOutcome> outcomes;
     LeafLockRequests* lock_requests;
     IndexBacklog* index_backlog;
-    ToastDecodingGate* decoding_gate;
+    // Logical decoding reassembles a transaction's TOAST chunks in one table, and empties it after any row of any
+    // relation. So from a value's first chunk to its row, no sibling may log a row: a write that may toast passes
+    // alone.
+    Gate* decoding_gate;
+    // For toasting into a table that the leader extends without a lock. The leader passes alone.
+    Gate* new_toast_gate;
     LineLog* line_log;  // null if the write has none
     ChangedLeafRows::Shared* changed_leaf_rows;
     char* buffer_rings;

@@ -43,6 +43,21 @@ BOOST_AUTO_TEST_CASE(indexes_are_built_in_bulk_only_for_a_large_leaf_that_was_em
     }
 }
 
+BOOST_AUTO_TEST_CASE(indexes_of_several_leaves_are_built_side_by_side) {
+    db.exec(
+        "CREATE INDEX ON t (v); ALTER TABLE t3 SET UNLOGGED; BEGIN; TRUNCATE t; SET LOCAL client_min_messages = "
+        "debug2");
+    load_in_parallel(db, "INSERT INTO t SELECT id, id % 4, v FROM s", 6000);
+    BOOST_TEST(contains(join(db.take_notices()), "built 8 indexes in 4 processes"));
+    db.exec("COMMIT");
+    check_holds(db, "t", "(SELECT id, id % 4, v FROM s)");
+
+    db.exec("BEGIN; TRUNCATE t");
+    const Outcome twice = db.try_exec("INSERT INTO t SELECT id % 5996, id % 4 FROM s");
+    BOOST_TEST(contains(twice.message, "duplicate key value violates unique constraint"), twice.message);
+    db.exec("ROLLBACK");
+}
+
 // With this setting a load gets the memory of the one before it, as that left it.
 BOOST_FIXTURE_TEST_CASE(a_later_load_inherits_no_late_index, RecyclingMemory) {
     create_target(db);

@@ -1,13 +1,13 @@
-#include "braid/write/shared/toast_decoding_gate.hpp"
+#include "braid/write/shared/gate.hpp"
 
 namespace braid::write {
 
-ToastDecodingGate::ToastDecodingGate() {
+Gate::Gate() {
     SpinLockInit(&mutex_);
     ConditionVariableInit(&changed_);
 }
 
-bool ToastDecodingGate::try_enter(bool alone) {
+bool Gate::try_enter(bool alone) {
     SpinLockAcquire(&mutex_);
     const bool open = !alone_inside_ && (alone ? together_inside_ == 0 : alone_waiting_ == 0);
     if (open && alone) {
@@ -20,7 +20,7 @@ bool ToastDecodingGate::try_enter(bool alone) {
     return open;
 }
 
-void ToastDecodingGate::enter(bool alone) {
+void Gate::enter(bool alone) {
     if (alone) {
         SpinLockAcquire(&mutex_);
         ++alone_waiting_;
@@ -32,7 +32,7 @@ void ToastDecodingGate::enter(bool alone) {
     ConditionVariableCancelSleep();
 }
 
-void ToastDecodingGate::leave(bool alone) {
+void Gate::leave(bool alone) {
     SpinLockAcquire(&mutex_);
     Assert(alone ? alone_inside_ && together_inside_ == 0 : together_inside_ > 0 && !alone_inside_);
     if (alone) {

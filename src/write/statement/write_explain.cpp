@@ -1,8 +1,9 @@
+#include "braid/write/statement/write_explain.hpp"
+
 #include "braid/pg/catalog.hpp"
+#include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/settings.hpp"
-#include "braid/write/statement/insert_admission.hpp"
-#include "braid/write/statement/insert_node.hpp"
 
 namespace braid::write {
 namespace {
@@ -91,13 +92,11 @@ void explain_run(const WriteReport& report, ExplainState* output) {
 
 }  // namespace
 
-void InsertNode::explain(ExplainState* output) {
-    const Blockers& blockers =
-        (admission != nullptr ? admission : admit_insert(estate()->es_plannedstmt, details))->blockers;
-    ExplainPropertyText("Source", details.source == SourceKind::Partial ? "partial" : "serial", output);
+void explain_write(SourceKind source, List* fallback_reasons, const WriteReport& report, ExplainState* output) {
+    ExplainPropertyText("Source", source == SourceKind::Partial ? "partial" : "serial", output);
     ExplainPropertyText("Routing", GetConfigOption("braid.write_routing", false, false), output);
-    explain_count("Writers Planned", blockers.force_fallback() ? 1 : settings::writers(), output);
-    explain_reasons(blockers.fallback_reasons(), output);
+    explain_count("Writers Planned", fallback_reasons != NIL ? 1 : settings::writers(), output);
+    explain_reasons(fallback_reasons, output);
     if (output->analyze) {
         explain_run(report, output);
     }

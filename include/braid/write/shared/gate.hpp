@@ -4,14 +4,13 @@
 
 namespace braid::write {
 
-// Logical decoding reassembles a transaction's TOAST chunks in one table, and empties it after any row of any
-// relation. So from a value's first chunk to its row, no sibling may log a row: an insert that may toast passes this
-// gate alone, and all others pass together. It is not an LWLock, because that would hold off cancellation.
+// A stretch of work that writers pass either together or alone. It is not an LWLock, because that would hold off
+// cancellation. A holder must need nothing from the leader, which may be waiting to enter.
 //
 // A holder that fails never leaves. That is harmless, since the leader then ends all the writers.
-class ToastDecodingGate {
+class Gate {
 public:
-    ToastDecodingGate();
+    Gate();
 
     void enter(bool alone);
     void leave(bool alone);

@@ -1,0 +1,17 @@
+#pragma once
+
+// Writes to a table's file past the buffer pool, as the server's own table rewrite does. Only for a file that is new in
+// this transaction: after a crash nobody reads it, so its pages may reach the disk before their WAL.
+
+#include "braid/pg/server.hpp"
+
+namespace braid::pg {
+
+// Appends finished pages, which lie side by side at an address fit for direct I/O. The file must end at `first`.
+// `redo_before` is what GetRedoRecPtr() gave before the first of them was logged.
+void append_to_file(Relation table, BlockNumber first, std::span<char> pages, XLogRecPtr redo_before);
+
+// Marks pages as all-visible and all-frozen in the visibility map. They already say so themselves.
+void mark_frozen(Relation table, BlockNumber first, BlockNumber end);
+
+}  // namespace braid::pg
