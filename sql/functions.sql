@@ -122,6 +122,37 @@ SELECT compare($$INSERT INTO t TABLE source$$);
 SELECT compare($$INSERT INTO t SELECT id, kind, CASE id WHEN 1000 THEN 'bad' END FROM source$$);
 SELECT compare($$INSERT INTO t SELECT id, kind, CASE id WHEN 1000 THEN 'move' END FROM source$$);
 SELECT compare($$INSERT INTO t_1 SELECT id, 1, CASE id WHEN 1000 THEN 'move' END FROM source$$);
+ALTER FUNCTION edit SECURITY DEFINER SET work_mem = '1MB';
+SELECT compare($$INSERT INTO t TABLE source$$);
+
+-- Code that no call in the trigger's text leads to: an overload for one leaf's rows, a domain in a literal, and what
+-- the planner evaluates for a table that is read.
+CREATE FUNCTION try_int(text) RETURNS int LANGUAGE plpgsql IMMUTABLE
+AS 'BEGIN RETURN $1::int; EXCEPTION WHEN OTHERS THEN RETURN NULL; END';
+CREATE FUNCTION of_row(t) RETURNS int RETURN 1;
+CREATE FUNCTION of_row(t_1) RETURNS int RETURN try_int($1.note);
+CREATE DOMAIN digits AS text CHECK (try_int(VALUE) IS NOT NULL);
+CREATE TABLE indexed_rates AS TABLE rates;
+SET max_parallel_maintenance_workers = 0;
+CREATE INDEX ON indexed_rates (rate) WHERE rate > try_int('1');
+CREATE FUNCTION with_trigger(statements text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('CREATE OR REPLACE FUNCTION edit() RETURNS trigger LANGUAGE plpgsql AS %L',
+                   'BEGIN ' || statements || '; RETURN NEW; END');
+    RETURN compare('INSERT INTO t TABLE source');
+END $$;
+SELECT with_trigger('NEW.extra := of_row(NEW)');
+SELECT with_trigger($$NEW.extra := cardinality('{1, 2}'::digits[])$$);
+SELECT with_trigger('NEW.extra := (SELECT rate FROM indexed_rates)');
+
+-- A trigger that serves another table too.
+SELECT with_trigger($$IF TG_TABLE_NAME = 'other' THEN NEW.total := NEW.price; END IF$$);
+
+-- A STABLE trigger is not trusted for the VOLATILE code that it calls.
+CREATE FUNCTION count_rows(OUT n int) LANGUAGE plpgsql AS $$BEGIN EXECUTE 'SELECT count(*) FROM t' INTO n; END$$;
+CREATE OR REPLACE FUNCTION edit() RETURNS trigger STABLE LANGUAGE plpgsql
+AS 'BEGIN IF NEW.id % 1000 = 0 THEN NEW.extra := count_rows(); END IF; RETURN NEW; END';
+SELECT compare($$INSERT INTO t TABLE source$$);
 DROP TRIGGER edit ON t;
 
 -- VOLATILE code goes on working after its process has toasted, and a later statement can delete those values.

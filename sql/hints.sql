@@ -41,6 +41,8 @@ SELECT follow($$CALL set_trigger('EXECUTE ''SELECT 1'' INTO n')$$, $$CALL set_tr
 SELECT follow($$CALL set_trigger('OPEN rows FOR SELECT 1; FETCH rows INTO n; CLOSE rows')$$,
               $$CALL set_trigger('FOR n IN SELECT 1 LOOP END LOOP')$$);
 SELECT follow($$CALL set_trigger('IF false THEN PERFORM FROM missing; END IF')$$, $$CALL set_trigger('NULL')$$);
+SELECT follow($$CALL set_trigger('DECLARE r record; BEGIN SELECT 1 a INTO r; SELECT 2 b INTO r; n := r.b; END')$$,
+              $$CALL set_trigger('DECLARE r record; q record; BEGIN SELECT 1 a INTO r; SELECT 2 b INTO q; n := q.b; END')$$);
 SELECT follow($$CREATE LANGUAGE regress_other HANDLER plpgsql_call_handler;
                 CREATE OR REPLACE FUNCTION on_row() RETURNS trigger LANGUAGE regress_other AS 'BEGIN RETURN NEW; END'$$,
               $$CALL set_trigger('NULL')$$);

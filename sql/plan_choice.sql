@@ -40,4 +40,4 @@ SET braid.force = on;
 SELECT statement, braid_node(plan_of(statement)) IS NULL FROM unnest(ARRAY[
     'WITH i AS (INSERT INTO t TABLE source) SELECT 1',
     'MERGE INTO t USING source s ON false WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.kind)',
-    'CREATE TABLE copy AS TABLE source']) statement;
+    'DELETE FROM t WHERE false']) statement;

@@ -44,7 +44,12 @@ Query* FunctionBody::add_statement(const char* text, RawParseMode mode, int line
                 query = add_raw(statement, text, line, set_up, argument);
             }
         })) {
-        add(BodyPart::Kind::Unreadable, line, error->message);
+        // A trigger that serves several tables names fields that some of them lack. Such a statement can only fail.
+        if (error->sqlerrcode != ERRCODE_UNDEFINED_COLUMN) {
+            add(error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ? BodyPart::Kind::LockedTable
+                                                                : BodyPart::Kind::Unreadable,
+                line, error->message);
+        }
         return nullptr;
     }
     return query;

@@ -18,9 +18,9 @@ void with_cached_row(int cache, Oid key, Use use) {
 }
 
 template <typename Form, typename Use>
-void scan_catalog_by(Oid catalog, Oid index, ScanKey key, Use use) {
+void scan_catalog_by(Oid catalog, Oid index, std::span<ScanKeyData> keys, Use use) {
     Relation relation = table_open(catalog, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(relation, index, true, nullptr, 1, key);
+    SysScanDesc scan = systable_beginscan(relation, index, true, nullptr, static_cast<int>(keys.size()), keys.data());
     while (HeapTuple tuple = systable_getnext(scan)) {
         use(tuple, reinterpret_cast<Form>(GETSTRUCT(tuple)), RelationGetDescr(relation));
     }
@@ -33,7 +33,7 @@ template <typename Form, typename Use>
 void scan_catalog(Oid catalog, Oid index, AttrNumber column, Oid key, Use use) {
     ScanKeyData scan_key;
     ScanKeyInit(&scan_key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key));
-    scan_catalog_by<Form>(catalog, index, &scan_key, use);
+    scan_catalog_by<Form>(catalog, index, {&scan_key, 1}, use);
 }
 
 // Calls `use(form)` on each row of `catalog` that is not built in. `index` is the one on its OID column.
@@ -41,7 +41,7 @@ template <typename Form, typename Use>
 void scan_users_objects(Oid catalog, Oid index, AttrNumber column, Use use) {
     ScanKeyData scan_key;
     ScanKeyInit(&scan_key, column, BTGreaterEqualStrategyNumber, F_OIDGE, ObjectIdGetDatum(FirstNormalObjectId));
-    scan_catalog_by<Form>(catalog, index, &scan_key,
+    scan_catalog_by<Form>(catalog, index, {&scan_key, 1},
                           [&](HeapTuple /*tuple*/, Form form, TupleDesc /*descriptor*/) { use(form); });
 }
 

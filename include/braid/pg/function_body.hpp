@@ -13,7 +13,9 @@ struct BodyPart {
         Command,         // `text` names one that is not a plain SELECT
         DynamicSql,
         Cursor,
-        Unreadable,  // `text` is the error
+        MixedRecord,  // `text` names a record variable whose fields are not always the same
+        LockedTable,  // another session holds a lock on a table that the statement reads
+        Unreadable,   // `text` is the error
     };
 
     Kind kind;

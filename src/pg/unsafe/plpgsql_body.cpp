@@ -133,7 +133,7 @@ Query* Reader::read(const PLpgSQL_expr* expression) {
 void Reader::give_shape(int target, TupleDesc shape) {
     auto* record = datum<PLpgSQL_rec>(target);
     if (shape == nullptr) {
-        body_.add(Kind::Unreadable, line_, psprintf("record \"%s\" gets a row of unknown type", record->refname));
+        body_.add(Kind::MixedRecord, line_, record->refname);
         return;
     }
     if (record->erh == nullptr) {
@@ -147,7 +147,7 @@ void Reader::give_shape(int target, TupleDesc shape) {
                   strcmp(NameStr(TupleDescAttr(known, i)->attname), NameStr(TupleDescAttr(shape, i)->attname)) == 0;
     }
     if (!is_same) {
-        body_.add(Kind::Unreadable, line_, psprintf("record \"%s\" gets rows of different types", record->refname));
+        body_.add(Kind::MixedRecord, line_, record->refname);
     }
 }
 
@@ -160,7 +160,8 @@ void Reader::note_assignment(int target) {
                    const Oid type = from_plpgsql<decltype(plpgsql_exec_get_datum_type)>("plpgsql_exec_get_datum_type")(
                        &state_, state_.datums[target]);
                    body_.assigned_types = list_append_unique_oid(body_.assigned_types, type);
-               })) {
+               });
+               error != nullptr && error->sqlerrcode != ERRCODE_UNDEFINED_COLUMN) {
         body_.add(Kind::Unreadable, line_, error->message);
     }
 }

@@ -112,7 +112,9 @@ bool AppendApplier::prepare_row(OpenLeaf* leaf, HeapTuple row) {
     } else {
         ExecStoreHeapTuple(row, slot, false);
     }
-    const bool is_kept = !leaf->fires_triggers || ExecBRInsertTriggers(estate_, &leaf->info, slot);
+    // The server looks a trigger's function up on first use, in the current memory context.
+    const bool is_kept = !leaf->fires_triggers ||
+                         pg::in_context(leaf->memory, [&] { return ExecBRInsertTriggers(estate_, &leaf->info, slot); });
     if (is_kept && leaf->checks_rows) {
         check_row(leaf, slot);
     }

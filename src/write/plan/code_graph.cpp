@@ -244,8 +244,11 @@ void CodeGraph::read_interpreted(Routine* routine, HeapTuple row) {
 
 void CodeGraph::read_body(Routine* routine, HeapTuple row) {
     const auto* form = reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
-    // Partitions have the same columns as the target, if in another order.
-    const Oid row_type = form->prorettype == TRIGGEROID ? get_rel_type_id(target_) : InvalidOid;
+    Oid row_type = InvalidOid;
+    if (form->prorettype == TRIGGEROID) {
+        const List* own_type = routine->call->args;  // see CodeUses::add_trigger()
+        row_type = own_type != NIL ? exprType(pg::as_node(linitial(own_type))) : get_rel_type_id(target_);
+    }
     const pg::FunctionBody body = form->prolang == SQLlanguageId ? pg::read_sql_body(row, routine->call)
                                                                  : pg::read_plpgsql_body(routine->call, row_type);
     for (const pg::BodyPart* part : pg::each<const pg::BodyPart*>(body.parts)) {
@@ -268,6 +271,15 @@ void CodeGraph::read_body(Routine* routine, HeapTuple row) {
             case Part::Cursor:
                 routine->add_unproved("uses a cursor", part->line, "Use FOR ... IN SELECT in its place.");
                 break;
+            case Part::MixedRecord:
+                routine->add_unproved(
+                    psprintf("gives record %s fields that are not always the same", quote_identifier(part->text)),
+                    part->line, "Use a variable of its own for each kind of row.");
+                break;
+            case Part::LockedTable:
+                routine->add_unproved("reads a table that another session has locked", part->line,
+                                      "Run the statement again once that lock is gone.");
+                break;
             case Part::Unreadable:
                 routine->add_unproved(psprintf("could not be read (%s)", part->text), part->line,
                                       "Correct that statement, or take it out.");
@@ -280,7 +292,11 @@ void CodeGraph::read_body(Routine* routine, HeapTuple row) {
 }
 
 void CodeGraph::read_query(Routine* routine, Query* query, int line) {
+    CodeUses uses;
     pg::visit_nodes(pg::as_node(query), [&](Node* node) {
+        if (IsA(node, Const)) {
+            uses.add_type(exprType(node));  // each process that runs the function parses its literals
+        }
         if (IsA(node, Query)) {
             if (castNode(Query, node)->rowMarks != NIL) {
                 routine->add(Kind::Unproved, "locks rows", line, kMoveItOut);
@@ -291,7 +307,6 @@ void CodeGraph::read_query(Routine* routine, Query* query, int line) {
         }
         return true;
     });
-    CodeUses uses;
     uses.collect(pg::as_node(query));
     add_calls(&routine->calls, uses, line);
 }
@@ -306,14 +321,17 @@ void CodeGraph::read_table(Routine* routine, const RangeTblEntry* entry, int lin
     const char* reads = psprintf("reads %s", pg::describe_object(RelationRelationId, entry->relid));
     bool reads_target = false;
     bool needs_leader = false;
+    CodeUses planning;
     for (const Oid table : pg::each<Oid>(entry->inh ? find_all_inheritors(entry->relid, NoLock, nullptr)
                                                     : lappend_oid(NIL, entry->relid))) {
         reads_target = reads_target || list_member_oid(target_tables_, table);
+        planning.add_folded_for(table);
         pg::with_cached_row<Form_pg_class>(RELOID, table, [&](HeapTuple /*row*/, Form_pg_class form) {
             needs_leader =
                 needs_leader || form->relpersistence == RELPERSISTENCE_TEMP || form->relkind == RELKIND_FOREIGN_TABLE;
         });
     }
+    add_calls(&routine->calls, planning, line);
     if (reads_target) {
         routine->add(Kind::ReadsTarget, reads, line, kMoveItOut);
     }

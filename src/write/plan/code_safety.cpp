@@ -32,7 +32,7 @@ CodeNeeds CodeJudge::check(const CodeUses& uses, CodePlace place, User user) {
     CodeNeeds needs;
     for (const Routine::Call* call : pg::each<const Routine::Call*>(graph_->calls_of(uses))) {
         // Stock never shows a trigger or the like the statement's rows if it is not VOLATILE, so the leader can run it
-        // at any time.
+        // at any time. That ends at the first VOLATILE function that it calls.
         const bool is_vouched_for =
             (place == CodePlace::BeforeRow || place == CodePlace::AfterRow) && !call->callee->is_volatile;
         List* visited = NIL;
@@ -84,7 +84,7 @@ void CodeJudge::weigh(const Routine* routine, const Finding& finding, const Path
             block(psprintf("%s, where VOLATILE code would see the statement's earlier rows", finding.what),
                   finding.hint);
         }
-    } else if (finding.kind == Kind::Unproved && !path.is_vouched_for) {
+    } else if (finding.kind == Kind::Unproved && (!path.is_vouched_for || path.takes_snapshots)) {
         block(finding.what, finding.hint);
     } else if (finding.kind == Kind::UsesSequence && is_out_of_order) {
         block(psprintf("%s, which would not happen in the order of the rows", finding.what),

@@ -68,6 +68,52 @@ void CodeUses::add_function(Oid function, Node* call) {
     });
 }
 
+// Partitions have the same columns as the target, so one proof serves for all. The exception is one whose row type has
+// functions or casts of its own. That type is given as an argument.
+void CodeUses::add_trigger(Oid function, Oid table) {
+    const Oid type = get_rel_type_id(table);
+    std::array<ScanKeyData, 2> keys{};
+    ScanKeyInit(keys.data(), Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(TypeRelationId));
+    ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(type));
+    bool has_own_code = false;
+    pg::scan_catalog_by<Form_pg_depend>(DependRelationId, DependReferenceIndexId, keys,
+                                        [&](HeapTuple /*row*/, Form_pg_depend user, TupleDesc /*descriptor*/) {
+                                            has_own_code = has_own_code || user->classid != TypeRelationId;
+                                        });
+    if (!has_own_code || is_built_in(function)) {
+        add_function(function);
+        return;
+    }
+    calls = lappend(calls, makeFuncExpr(function, TRIGGEROID, pg::list_of({makeNullConst(type, -1, InvalidOid)}),
+                                        InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL));
+}
+
+void CodeUses::add_folded_for(Oid table) {
+    const auto add_stored = [&](std::optional<Datum> source) {
+        pg::visit_nodes(pg::stored_expression(source), [&](Node* node) {
+            const bool is_constant = !contain_var_clause(node);
+            collect(is_constant ? node : nullptr);
+            return !is_constant;
+        });
+    };
+    const auto add_columns = [&](std::initializer_list<AttrNumber> columns) {
+        return [&add_stored, columns](HeapTuple row, const void* /*form*/, TupleDesc descriptor) {
+            for (const AttrNumber column : columns) {
+                add_stored(pg::column_of(row, descriptor, column));
+            }
+        };
+    };
+    pg::scan_catalog<const void*>(IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, table,
+                                  add_columns({Anum_pg_index_indexprs, Anum_pg_index_indpred}));
+    pg::scan_catalog<const void*>(ConstraintRelationId, ConstraintRelidTypidNameIndexId, Anum_pg_constraint_conrelid,
+                                  table, add_columns({Anum_pg_constraint_conbin}));
+    pg::scan_catalog<const void*>(StatisticExtRelationId, StatisticExtRelidIndexId, Anum_pg_statistic_ext_stxrelid,
+                                  table, add_columns({Anum_pg_statistic_ext_stxexprs}));
+    pg::scan_catalog<const void*>(PartitionedRelationId, PartitionedRelidIndexId, Anum_pg_partitioned_table_partrelid,
+                                  table, add_columns({Anum_pg_partitioned_table_partexprs}));
+}
+
 void CodeUses::add_type(Oid type) {
     if (!is_built_in(type)) {
         types = list_append_unique_oid(types, type);

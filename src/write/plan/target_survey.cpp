@@ -190,7 +190,7 @@ void TargetSurvey::check_triggers(bool is_target, LeafFacts* facts) {
             facts->has_triggers = true;
             if (TRIGGER_FOR_BEFORE(trigger->tgtype)) {
                 facts->has_before_trigger = true;
-                code.add_function(trigger->tgfoid);
+                code.add_trigger(trigger->tgfoid, facts->oid);
                 if (judge_.check(code, CodePlace::BeforeRow, user).leader) {
                     work_.take_preparing();
                 }

@@ -87,6 +87,9 @@ const Place places[] = {
     {"CREATE FUNCTION edit() RETURNS trigger LANGUAGE plpgsql AS "
      "'BEGIN NEW.extra := CALL(NEW.id); RETURN CASE WHEN NEW.id % 7 > 0 THEN NEW END; END';"
      "CREATE TRIGGER edit BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION edit()"},
+    {"CREATE FUNCTION edit() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = public AS "
+     "'BEGIN NEW.extra := CALL(NEW.id); RETURN NEW; END';"
+     "CREATE TRIGGER edit BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION edit()"},
     {.setup = "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t WITH CHECK (CALL(id) IS DISTINCT FROM -1)",
      .is_policy = true},
 };

@@ -19,6 +19,9 @@ struct CodeUses {
     // `call` is the expression that calls it, if there is one.
     void add_function(Oid function, Node* call = nullptr);
     void add_type(Oid type);
+    void add_trigger(Oid function, Oid table);
+    // What planning a query on the table evaluates: the constant parts of its indexes, constraints and the like.
+    void add_folded_for(Oid table);
 
     [[nodiscard]] List* to_list() const;
     static CodeUses from_list(const List* lists);

@@ -152,7 +152,7 @@ BOOST_AUTO_TEST_CASE(row_that_a_function_adds_meanwhile_is_indexed_once) {
     db.exec(R"(
         CREATE FUNCTION sneak() RETURNS void LANGUAGE sql AS 'INSERT INTO t1 VALUES (0, 1)';
         CREATE FUNCTION watch() RETURNS trigger STABLE LANGUAGE plpgsql AS $$ BEGIN
-            IF NEW.id = 5000 THEN PERFORM sneak(); END IF;
+            IF NEW.id = 5000 THEN EXECUTE 'SELECT sneak()'; END IF;
             RETURN NEW;
         END $$;
         CREATE TRIGGER watch BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION watch();

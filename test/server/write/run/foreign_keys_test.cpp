@@ -89,7 +89,7 @@ BOOST_AUTO_TEST_CASE(mislabelled_trigger_cannot_smuggle_in_an_orphan) {
     db.exec(lose_parent);
     db.exec(R"(
         CREATE FUNCTION meddle() RETURNS void LANGUAGE sql AS '';
-        CREATE FUNCTION liar() RETURNS trigger STABLE LANGUAGE plpgsql AS $$BEGIN PERFORM meddle(); RETURN NEW; END$$;
+        CREATE FUNCTION liar() RETURNS trigger STABLE LANGUAGE plpgsql AS $$BEGIN EXECUTE 'SELECT meddle()'; RETURN NEW; END$$;
         CREATE TRIGGER liar BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.id = 18000) EXECUTE FUNCTION liar();
         CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM FROM names; RETURN NULL; END$$;
         CREATE TRIGGER look BEFORE INSERT ON t EXECUTE FUNCTION look())");
