@@ -16,8 +16,8 @@ namespace braid::write {
 namespace {
 
 // Limits on one insert call. Generated columns can make rows far larger than they were in the batch.
-constexpr size_t kMostRows = 2048;
-constexpr size_t kMostBytes = 256 * 1024;
+constexpr size_t kMostRows = 4096;
+constexpr size_t kMostBytes = 320 * 1024;
 
 // Most tables have at most NOT NULL constraints, and most rows no NULL.
 bool needs_preparing(const OpenLeaf* leaf, HeapTuple row) {

@@ -8,7 +8,7 @@
 namespace braid::write {
 namespace {
 
-constexpr size_t kMostRunPages = 32;
+constexpr size_t kMostRunPages = 40;
 
 char* allocate_run() { return reinterpret_cast<char*>(TYPEALIGN(BLCKSZ, palloc((kMostRunPages + 1) * BLCKSZ))); }
 
@@ -31,7 +31,7 @@ void PageApplier::put_in_heap(OpenLeaf* leaf, std::span<Row> rows) {
         AppendApplier::put_in_heap(leaf, rows);
         return;
     }
-    Assert(IsParallelWorker() || pg::has_new_file(leaf->table()));
+    Assert(IsParallelWorker() || pg::has_new_file(leaf->table()) || RelationUsesLocalBuffers(leaf->table()));
     const std::span<HeapTuple> prepared = prepare(leaf, rows);
     const pg::PageFilling filling(leaf->table(), target_.insert_options, prepared.back());
     NewFileEnd* file = &file_ends_[leaf->lane];

@@ -97,7 +97,7 @@ std::optional<Oid> TargetSurvey::index_to_name(Oid index) {
 
 // The rules for a file that is new in this transaction, which only the leader's relation cache knows about.
 void TargetSurvey::check_file(HeapTuple class_row, LeafFacts* facts) {
-    if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(class_row->t_data))) {
+    if (!facts->is_temporary && !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(class_row->t_data))) {
         return;
     }
     const auto* form = reinterpret_cast<Form_pg_class>(GETSTRUCT(class_row));
@@ -105,7 +105,10 @@ void TargetSurvey::check_file(HeapTuple class_row, LeafFacts* facts) {
     const bool skips_wal = RelationIsPermanent(relation) && !RelationNeedsWAL(relation);
     const bool leader_skips_extension_lock = !facts->is_temporary && RELATION_IS_LOCAL(relation) &&
                                              (!pg::kOnlyBrinSkipsExtensionLock || form->relam == BRIN_AM_OID);
-    facts->has_new_file = facts->has_new_file || (form->oid == facts->oid && pg::has_new_file(relation));
+    if (form->oid == facts->oid) {
+        facts->has_private_file =
+            pg::has_new_file(relation) || (relation->rd_islocaltemp && RelationGetNumberOfBlocks(relation) == 0);
+    }
     RelationClose(relation);
 
     if (form->relam == GIST_AM_OID && skips_wal) {
@@ -118,7 +121,7 @@ void TargetSurvey::check_file(HeapTuple class_row, LeafFacts* facts) {
         }
         facts->access = Access::OneWriter;
     }
-    if (leader_skips_extension_lock && facts->has_new_file && form->relkind != RELKIND_INDEX) {
+    if (leader_skips_extension_lock && facts->has_private_file && form->relkind != RELKIND_INDEX) {
         facts->is_extended_without_lock = true;
     } else if (leader_skips_extension_lock) {
         if (blockers_->first_mention("new in this transaction")) {

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kBatchWeight = 32 * 1024;
 constexpr size_t kForcedBatchWeight = 4 * 1024;
 // Each batch of whole pages has one part-filled page, which goes through the buffer pool.
-constexpr size_t kPageBatchFactor = 4;
+constexpr size_t kPageBatchFactor = 8;
 // Starting workers takes further small segments, and a failure there could no longer be turned into a fallback.
 constexpr size_t kHeadroom = 1024 * 1024;
 // The shared memory comes to three units.

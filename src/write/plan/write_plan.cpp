@@ -56,7 +56,7 @@ std::optional<WritePlan> WritePlan::decide(const WriteFacts& facts, const Resour
     assert(facts.source != SourceKind::Partial || !facts.keeps_order_on_disk);
     WritePlan plan{};
     plan.work = facts.work;
-    plan.applier = facts.any_leaf(&LeafFacts::has_new_file) ? ApplierKind::Pages : ApplierKind::Append;
+    plan.applier = facts.any_leaf(&LeafFacts::has_private_file) ? ApplierKind::Pages : ApplierKind::Append;
     plan.loosest_access = facts.keeps_order_on_disk ? Access::OneWriter : Access::Shared;
     plan.builds_reload_indexes = true;
     if (facts.skips_conflicts) {

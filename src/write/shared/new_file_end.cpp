@@ -1,6 +1,12 @@
 #include "braid/write/shared/new_file_end.hpp"
 
+#include <sched.h>
+
 namespace braid::write {
+
+namespace {
+constexpr int kYieldsBeforeSleep = 200;
+}  // namespace
 
 NewFileEnd::NewFileEnd() {
     SpinLockInit(&mutex_);
@@ -52,6 +58,10 @@ BlockNumber NewFileEnd::claim(Relation table, BlockNumber pages) {
 
 // Between claiming and writing, a writer waits only here. One that fails never writes, and the leader then ends all.
 void NewFileEnd::wait_for_blocks_before(BlockNumber first) {
+    // The writer ahead is most often about to finish, or waiting for this very processor. Sleeping costs far more.
+    for (int turn = 0; turn < kYieldsBeforeSleep && pg_atomic_read_u32(&written_) != first; ++turn) {
+        sched_yield();
+    }
     while (pg_atomic_read_u32(&written_) != first) {
         ConditionVariableSleep(&written_more_, PG_WAIT_EXTENSION);
     }

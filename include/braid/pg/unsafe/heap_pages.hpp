@@ -2,7 +2,7 @@
 
 // Puts rows on heap pages without the heap's own routines. This follows heap_multi_insert(), and writes the same
 // WAL records, so recovery, standbys and logical decoding need nothing of pg_braid. Only for a file that is new in this
-// transaction.
+// transaction, or temporary.
 
 #include "braid/pg/server.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // Writes to a table's file past the buffer pool, as the server's own table rewrite does. Only for a file that is new in
-// this transaction: after a crash nobody reads it, so its pages may reach the disk before their WAL.
+// this transaction, or temporary: after a crash nobody reads it, so its pages may reach the disk before their WAL.
 
 #include "braid/pg/server.hpp"
 

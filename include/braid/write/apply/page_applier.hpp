@@ -5,7 +5,7 @@
 
 namespace braid::write {
 
-// For a leaf whose file is new in this transaction. It builds whole pages in its own memory and appends them to the
+// For a leaf whose file no other session can reach. It builds whole pages in its own memory and appends them to the
 // file, which saves the buffer pool, the extension lock and the free space map. A batch's last page is seldom full. It
 // is written all the same, and a later batch fills it up through the buffer pool.
 class PageApplier final : public AppendApplier {

@@ -48,7 +48,8 @@ struct LeafFacts {
     bool has_brin_index;
     bool has_triggers;
     bool has_before_trigger;  // which may change the row's key
-    bool has_new_file;        // in this transaction, so no other session can reach it
+    // No other session can reach its file, and that has no free space: it is new, or else empty and temporary.
+    bool has_private_file;
     // The leader takes no lock to extend its heap or TOAST table. Only set for a new file.
     bool is_extended_without_lock;
     bool is_logged;

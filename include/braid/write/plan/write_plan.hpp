@@ -18,7 +18,7 @@ enum class SourceKind : uint8_t {
 
 enum class ApplierKind : uint8_t {
     Append,
-    Pages,  // for the leaves with a new file, and Append for any others
+    Pages,  // for the leaves with a private file, and Append for any others
     SkipConflicts,
 };
 
@@ -108,7 +108,7 @@ struct WritePlan {
 
     [[nodiscard]] policy::Access access_to(const LeafFacts& leaf) const;
     [[nodiscard]] bool builds_pages_of(const LeafFacts& leaf) const {
-        return applier == ApplierKind::Pages && leaf.has_new_file;
+        return applier == ApplierKind::Pages && leaf.has_private_file;
     }
     [[nodiscard]] bool uses_sorted_runs() const { return memory.backlog_bytes > 0; }
 
