@@ -9,8 +9,8 @@
 #include "braid/write/report/write_stats.hpp"
 #include "braid/write/statement/copy_hook.hpp"
 #include "braid/write/statement/executor_hooks.hpp"
-#include "braid/write/statement/insert_planner.hpp"
 #include "braid/write/statement/new_table_hooks.hpp"
+#include "braid/write/statement/write_planner.hpp"
 
 extern "C" {
 PG_MODULE_MAGIC;
@@ -27,7 +27,7 @@ PGDLLEXPORT void _PG_init() {
     braid::append::install_append_executor();
     braid::write::progress::install();
     braid::write::install_write_stats();
-    braid::write::install_insert_planner();
+    braid::write::install_write_planner();
     braid::write::install_executor_hooks();
     braid::write::install_copy_hook();
     braid::write::install_new_table_hooks();

@@ -42,7 +42,8 @@ void add_paths_for_join(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, 
     if (previous_join_hook != nullptr) {
         previous_join_hook(root, join, outer, inner, type, extra);
     }
-    if (settings::enable_exchange) {
+    // A custom node cannot carry the row identity of a partitioned table that is being changed.
+    if (settings::enable_exchange && root->row_identity_vars == NIL) {
         free_parallelism_if_forced();
         add_join_paths(root, join, outer, inner, type, extra);
     }

@@ -4,15 +4,20 @@
 
 namespace braid::pg {
 
-ErrorData* try_in_subtransaction(void (*body)(void*), void* argument) {
+bool inside_trigger() {
+    LOCAL_FCINFO(call, 0);
+    InitFunctionCallInfoData(*call, nullptr, 0, InvalidOid, nullptr, nullptr);
+    return DatumGetInt32(pg_trigger_depth(call)) > 0;
+}
+
+ErrorData* catch_in_subtransaction(int levels, void (*body)(void*), void* argument) {
     MemoryContext memory = CurrentMemoryContext;
     ResourceOwner owner = CurrentResourceOwner;
     ErrorData* volatile error = nullptr;
 
-    // Two, because the server asserts that it never rolls back into a transaction that is committing, as one is when
-    // its deferred triggers run.
-    BeginInternalSubTransaction(nullptr);
-    BeginInternalSubTransaction(nullptr);
+    for (int level = 0; level < levels; ++level) {
+        BeginInternalSubTransaction(nullptr);
+    }
     MemoryContextSwitchTo(memory);
     PG_TRY();
     {
@@ -27,9 +32,16 @@ ErrorData* try_in_subtransaction(void (*body)(void*), void* argument) {
         without_command_progress(RollbackAndReleaseCurrentSubTransaction);
     }
     PG_END_TRY();
-    ReleaseCurrentSubTransaction();
+    for (int level = 1; level < levels; ++level) {
+        ReleaseCurrentSubTransaction();
+    }
     MemoryContextSwitchTo(memory);
     CurrentResourceOwner = owner;
+    return error;
+}
+
+ErrorData* try_in_subtransaction(void (*body)(void*), void* argument) {
+    ErrorData* error = catch_in_subtransaction(2, body, argument);
     if (error != nullptr && (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION ||
                              ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK)) {
         ReThrowError(error);

@@ -1,6 +1,7 @@
 #include "braid/write/plan/write_plan.hpp"
 
 #include <boost/test/unit_test.hpp>
+#include <set>
 #include <string>
 
 using namespace braid::write;
@@ -86,14 +87,27 @@ BOOST_AUTO_TEST_CASE(parallel_source_must_leave_room_for_others) {
     BOOST_TEST(needs_stock_source());
 }
 
-BOOST_AUTO_TEST_CASE(skipping_conflicts_gives_each_leaf_one_writer_and_keeps_its_indexes_current) {
+BOOST_AUTO_TEST_CASE(conflicts_need_one_producer_and_keep_their_indexes_current) {
     leaf.has_indexes = leaf.allows_sorted_runs = true;
-    BOOST_TEST((plan().uses_sorted_runs() && plan().builds_reload_indexes && plan().access_to(leaf) == Access::Shared));
-    facts.skips_conflicts = true;
+    BOOST_TEST((plan().uses_sorted_runs() && plan().builds_reload_indexes && !plan().is_attempt()));
+    facts.applier = ApplierKind::Conflicts;
     BOOST_TEST(needs_stock_source());
     facts.source = SourceKind::Stock;
-    BOOST_TEST(described() == "stock source, skip conflicts, 3 writers that start when behind, in rounds");
-    BOOST_TEST((!plan().builds_reload_indexes && plan().access_to(leaf) == Access::OneWriter));
+    BOOST_TEST(described() == "stock source, conflicts, 3 writers that start when behind, sorted index runs, in rounds");
+    BOOST_TEST((!plan().builds_reload_indexes && plan().is_attempt()));
+}
+
+BOOST_AUTO_TEST_CASE(change_divides_a_leaf_among_more_lanes_than_writers) {
+    facts.applier = ApplierKind::Modify;
+    const auto lanes_in_use = [&] {
+        std::set<braid::policy::LaneId> lanes;
+        for (uint32_t key = 0; key < 100; ++key) lanes.insert(plan().lane_for(facts.leaves, 0, key));
+        BOOST_TEST((*lanes.begin() > 0 && std::cmp_less(*lanes.rbegin(), plan().lanes_for(1))));
+        return lanes.size();
+    };
+    BOOST_TEST(lanes_in_use() == 6U);
+    leaf.access = Access::OneWriter;
+    BOOST_TEST(lanes_in_use() == 1U);
 }
 
 BOOST_AUTO_TEST_CASE(leader_writes_alone_when_shared_memory_is_short) {

@@ -203,19 +203,6 @@ inline bool is_free_of_conflicts(ResultRelInfo* table, TupleTableSlot* slot, ESt
 #endif
 }
 
-// The row of RETURNING. From 18 on it can also name the old row, which an INSERT does not have.
-inline TupleTableSlot* project_inserted_row(ResultRelInfo* table, TupleTableSlot* row,
-                                            [[maybe_unused]] EState* estate) {
-    ProjectionInfo* projection = table->ri_projectReturning;
-    projection->pi_exprContext->ecxt_scantuple = row;
-#if PG_VERSION_NUM >= 180000
-    projection->pi_exprContext->ecxt_newtuple = row;
-    projection->pi_exprContext->ecxt_oldtuple = ExecGetAllNullSlot(estate, table);
-    projection->pi_state.flags = (projection->pi_state.flags | EEO_FLAG_OLD_IS_NULL) & ~EEO_FLAG_NEW_IS_NULL;
-#endif
-    return ExecProject(projection);
-}
-
 inline void finish_index_inserts([[maybe_unused]] Relation index, [[maybe_unused]] IndexInfo* info) {
 #if PG_VERSION_NUM >= 170000
     index_insert_cleanup(index, info);
@@ -230,6 +217,15 @@ inline bool has_new_file(Relation relation) {
     const SubTransactionId replaced = relation->rd_firstRelfilenodeSubid;
 #endif
     return relation->rd_createSubid != InvalidSubTransactionId || replaced != InvalidSubTransactionId;
+}
+
+inline bool has_new_file_in_this_subtransaction(Relation table) {
+#if PG_VERSION_NUM >= 160000
+    const SubTransactionId truncated_in = table->rd_newRelfilelocatorSubid;
+#else
+    const SubTransactionId truncated_in = table->rd_newRelfilenodeSubid;
+#endif
+    return table->rd_createSubid == GetCurrentSubTransactionId() || truncated_in == GetCurrentSubTransactionId();
 }
 
 inline auto* file_id_of(Relation relation) {

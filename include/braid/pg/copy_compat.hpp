@@ -48,15 +48,6 @@ inline void init_range_table(EState* estate, const ParseState* parser) {
 #endif
 }
 
-inline bool has_new_file_in_this_subtransaction(Relation table) {
-#if PG_VERSION_NUM >= 160000
-    const SubTransactionId truncated_in = table->rd_newRelfilelocatorSubid;
-#else
-    const SubTransactionId truncated_in = table->rd_newRelfilenodeSubid;
-#endif
-    return table->rd_createSubid == GetCurrentSubTransactionId() || truncated_in == GetCurrentSubTransactionId();
-}
-
 // Whether the input can ask for the default of a column that it supplies.
 inline bool has_default_marker([[maybe_unused]] const CopyFromStateData* parser) {
 #if PG_VERSION_NUM >= 160000

@@ -101,6 +101,20 @@ void for_each_function_in(Node* node, Use use) {
 // Makes `node` pass on the rows of an INSERT's finished source.
 void stand_above(Plan* node, Plan* child);
 
+// A statement's ModifyTable nodes: those of its CTEs, and its own.
+inline List* writes_of(const PlannedStmt* statement) {
+    List* writes = NIL;
+    for (Plan* plan : each<Plan*>(statement->hasModifyingCTE ? statement->subplans : NIL)) {
+        writes = plan != nullptr && IsA(plan, ModifyTable) ? lappend(writes, plan) : writes;
+    }
+    return IsA(statement->planTree, ModifyTable) ? lappend(writes, statement->planTree) : writes;
+}
+
+// Where the table that a write names is in the range table.
+inline Index target_index_of(const ModifyTable* write) {
+    return write->rootRelation > 0 ? write->rootRelation : linitial_int(write->resultRelations);
+}
+
 // Any Gather, even in an initplan, must be gone before parallel mode ends.
 inline void shut_down_subplans(const EState* statement) {
     for (PlanState* subplan : each<PlanState*>(statement->es_subplanstates)) {

@@ -1,7 +1,7 @@
 #include "braid/pg/unsafe/command_counter.hpp"
 
 #include "braid/pg/unsafe/parallel_mode.hpp"
-#include "braid/pg/unsafe/worker_insert.hpp"
+#include "braid/pg/unsafe/worker_writes.hpp"
 
 namespace braid::pg {
 

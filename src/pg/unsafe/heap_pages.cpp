@@ -2,7 +2,7 @@
 
 #include "braid/pg/compat.hpp"
 #include "braid/pg/row_checks.hpp"
-#include "braid/pg/unsafe/worker_insert.hpp"
+#include "braid/pg/unsafe/worker_writes.hpp"
 
 namespace braid::pg {
 namespace {

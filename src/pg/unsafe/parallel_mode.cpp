@@ -17,9 +17,12 @@ void enter_again(int /*code*/, Datum /*argument*/) {
 // ExitParallelMode() asserts that no parallel context exists, so the server's list of them is empty for that moment.
 // The list's head is private, but CreateParallelContext() puts a new context right behind it.
 void leave_every_level() {
-    ParallelContext* probe = CreateParallelContext("postgres", "none", 0);
-    dlist_node* head = probe->node.prev;
-    DestroyParallelContext(probe);
+    static dlist_node* head = nullptr;
+    if (head == nullptr) {
+        ParallelContext* probe = CreateParallelContext("postgres", "none", 0);
+        head = probe->node.prev;
+        DestroyParallelContext(probe);
+    }
 
     const dlist_node contexts = std::exchange(*head, {head, head});
     for (; IsInParallelMode(); ++levels_left) {

@@ -7,9 +7,8 @@
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/row_checks.hpp"
-#include "braid/pg/unsafe/command_counter.hpp"
 #include "braid/pg/unsafe/executor_state.hpp"
-#include "braid/pg/unsafe/worker_insert.hpp"
+#include "braid/pg/unsafe/worker_writes.hpp"
 #include "braid/write/apply/index_errors.hpp"
 
 namespace braid::write {
@@ -34,12 +33,12 @@ AppendApplier::AppendApplier(const SharedParts& shared, WriterId writer, LeafLoc
                              EState* estate)
     : estate_(estate),
       target_(shared.header->target),
-      decoding_gate_(shared.decoding_gate),
-      lines_(shared.line_log),
-      outcomes_(shared.header->plan.work.after_rows ? shared.outcomes : std::span<RowOutcome>()),
       leaves_({shared.header->plan, target_, shared.leaves, shared.extents, shared.statistics,
                static_cast<List*>(stringToNode(shared.policies)), shared.buffer_ring(writer), locks, root, estate}),
-      sorted_runs_(shared.header->plan, shared.index_backlog, lines_, &leaves_, locks),
+      sorted_runs_(shared.header->plan, shared.index_backlog, shared.line_log, &leaves_, locks),
+      guards_(shared),
+      lines_(shared.line_log),
+      outcomes_(shared.header->plan.work.after_rows ? shared.outcomes : std::span<RowOutcome>()),
       scratch_(AllocSetContextCreate(CurrentMemoryContext, "braid batch", 32 * 1024, 32 * 1024, 1024 * 1024)),
       target_slot_(MakeSingleTupleTableSlot(RelationGetDescr(root->ri_RelationDesc), &TTSOpsHeapTuple)),
       rows_(static_cast<Row*>(palloc0(kMostRows * sizeof(Row))), kMostRows),
@@ -96,6 +95,7 @@ void AppendApplier::finish_round() {
     for (OpenLeaf* leaf : leaves_.all()) {
         sorted_runs_.drain(leaf);
     }
+    guards_.leave_used_command();
 }
 
 void AppendApplier::close() {
@@ -144,17 +144,18 @@ void AppendApplier::check_row(OpenLeaf* leaf, TupleTableSlot* row) {
 // Returns how many of the rows were stored.
 uint32 AppendApplier::flush(OpenLeaf* leaf) {
     const std::span<Row> rows = rows_.first(row_count_);
-    List* toast_sources = NIL;
     if (may_toast_) {
         leaves_.prepare_toast(leaf);
-        toast_sources = open_toast_sources(leaf);
+        for (Row& row : rows) {
+            if (HeapTupleHasExternal(&row.carrier.tuple)) {
+                leaves_.open_toast_sources(ExecStoreHeapTuple(&row.carrier.tuple, leaf->slot, false));
+            }
+        }
     }
     store(leaf, rows);
     if (may_toast_) {
         OpenLeaves::drop_toast_locks(leaf);
-    }
-    for (const pg::OpenToast* source : pg::each<const pg::OpenToast*>(toast_sources)) {
-        source->close(AccessShareLock);
+        leaves_.close_toast_sources();
     }
 
     uint32 stored = 0;
@@ -173,24 +174,9 @@ uint32 AppendApplier::flush(OpenLeaf* leaf) {
 }
 
 void AppendApplier::store(OpenLeaf* leaf, std::span<Row> rows) {
-    insert_into_heap(leaf, rows);
+    guards_.around(leaf->table(), may_toast_, [&] { put_in_heap(leaf, rows); });
     if (leaf->info.ri_NumIndices > 0) {
         index_stored_rows(leaf, rows);
-    }
-}
-
-void AppendApplier::insert_into_heap(OpenLeaf* leaf, std::span<Row> rows) {
-    // This goes by wal_level and not by the slots that exist, since one can be created at any time.
-    const bool decodable = RelationIsLogicallyLogged(leaf->table());
-    if (decodable) {
-        decoding_gate_->enter(may_toast_);
-    }
-    put_in_heap(leaf, rows);
-    if (decodable) {
-        decoding_gate_->leave(may_toast_);
-    }
-    if (may_toast_) {
-        pg::start_unused_command_after_toasting();
     }
 }
 
@@ -203,31 +189,6 @@ void AppendApplier::put_in_heap(OpenLeaf* leaf, std::span<Row> rows) {
     for (Row& row : rows) {
         row.outcome = {row.carrier.slot.tts_tid, false};
     }
-}
-
-// The insert reads out-of-line values from the source's TOAST tables, and nothing may be first opened while the
-// worker's number is hidden.
-List* AppendApplier::open_toast_sources(OpenLeaf* leaf) {
-    List* oids = NIL;
-    for (Row& row : rows_.first(row_count_)) {
-        if (HeapTupleHasExternal(&row.carrier.tuple)) {
-            TupleTableSlot* slot = ExecStoreHeapTuple(&row.carrier.tuple, leaf->slot, false);
-            slot_getallattrs(slot);
-            buffer::for_each_external_value(
-                slot->tts_tupleDescriptor, slot->tts_values, slot->tts_isnull, [&](int /*column*/, varlena* pointer) {
-                    if (VARATT_IS_EXTERNAL_ONDISK(pointer)) {
-                        oids = list_append_unique_oid(oids, buffer::toast_table_of(pointer));
-                    }
-                });
-        }
-    }
-    List* sources = NIL;
-    for (const Oid oid : pg::each<Oid>(oids)) {
-        auto* source = pg::make<pg::OpenToast>();
-        source->open(oid, AccessShareLock);
-        sources = lappend(sources, source);
-    }
-    return sources;
 }
 
 void AppendApplier::index_stored_rows(OpenLeaf* leaf, std::span<Row> rows) {

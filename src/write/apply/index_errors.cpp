@@ -1,60 +1,10 @@
 #include "braid/write/apply/index_errors.hpp"
 
-#include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/write/apply/key_probe.hpp"
 
 namespace braid::write {
 namespace {
-
-struct Key {
-    std::array<Datum, INDEX_MAX_KEYS> values;
-    std::array<bool, INDEX_MAX_KEYS> nulls;
-
-    Key(IndexInfo* info, TupleTableSlot* row, EState* estate) {
-        GetPerTupleExprContext(estate)->ecxt_scantuple = row;
-        FormIndexDatum(info, row, estate, values.data(), nulls.data());
-    }
-};
-
-// The rows that the index holds against `row`. This follows check_exclusion_or_unique_constraint(), which does not say
-// which row it found. It leaves what it opens to the abort that follows.
-List* find_rivals(Relation table, Relation index, ItemPointerData row) {
-    IndexInfo* info = BuildIndexInfo(index);
-    const bool excludes = info->ii_ExclusionOps != nullptr;
-    if (!excludes) {
-        BuildSpeculativeIndexInfo(index, info);
-    }
-    const Oid* tests = excludes ? info->ii_ExclusionProcs : info->ii_UniqueProcs;
-    const uint16* strategies = excludes ? info->ii_ExclusionStrats : info->ii_UniqueStrats;
-    const int columns = info->ii_NumIndexKeyAttrs;
-
-    EState* estate = CreateExecutorState();
-    TupleTableSlot* own = table_slot_create(table, nullptr);
-    table_tuple_fetch_row_version(table, &row, SnapshotAny, own);
-    const Key key(info, own, estate);
-    std::array<ScanKeyData, INDEX_MAX_KEYS> search;
-    for (int i = 0; i < columns; ++i) {
-        ScanKeyEntryInitialize(&search[i], key.nulls[i] ? SK_ISNULL | SK_SEARCHNULL : 0, i + 1, strategies[i],
-                               InvalidOid, index->rd_indcollation[i], tests[i], key.values[i]);
-    }
-    IndexScanDesc scan = pg::begin_index_scan(table, index, SnapshotSelf, columns);
-    index_rescan(scan, search.data(), columns, nullptr, 0);
-
-    List* rivals = NIL;
-    for (TupleTableSlot* other = table_slot_create(table, nullptr);
-         index_getnext_slot(scan, ForwardScanDirection, other);) {
-        const Key other_key(info, other, estate);
-        bool conflicts = !ItemPointerEquals(&other->tts_tid, &row);
-        for (int i = 0; conflicts && scan->xs_recheck && i < columns; ++i) {
-            conflicts = !other_key.nulls[i] && DatumGetBool(OidFunctionCall2Coll(tests[i], index->rd_indcollation[i],
-                                                                                 other_key.values[i], key.values[i]));
-        }
-        if (conflicts) {
-            rivals = lappend(rivals, pg::make<ItemPointerData>(other->tts_tid));
-        }
-    }
-    return rivals;
-}
 
 // 0 if a rival was there before the load.
 uint64 first_rival_line(LineLog* lines, Relation table, const char* constraint, const ItemPointerData& row) {
@@ -62,9 +12,13 @@ uint64 first_rival_line(LineLog* lines, Relation table, const char* constraint, 
     if (!list_member_oid(RelationGetIndexList(table), index)) {
         return 0;
     }
+    // What this opens is left to the abort that follows.
+    ItemPointerData place = row;
+    TupleTableSlot* own = table_slot_create(table, nullptr);
+    table_tuple_fetch_row_version(table, &place, SnapshotAny, own);
+    KeyProbe probe(table, index_open(index, AccessShareLock), CreateExecutorState());
     std::optional<uint64> first;
-    for (const auto* rival :
-         pg::each<const ItemPointerData*>(find_rivals(table, index_open(index, AccessShareLock), row))) {
+    for (const auto* rival : pg::each<const ItemPointerData*>(probe.rivals_of(own, row, SnapshotSelf))) {
         const uint64 line = lines->line_of(RelationGetRelid(table), *rival);
         first = std::min(line, first.value_or(line));
     }

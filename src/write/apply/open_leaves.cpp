@@ -3,6 +3,7 @@
 
 #include "braid/write/apply/open_leaves.hpp"
 
+#include "braid/buffer/flat_row.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/unsafe/executor_state.hpp"
@@ -85,7 +86,8 @@ OpenLeaves::OpenLeaves(const Setup& setup)
     : setup_(setup),
       memory_(CurrentMemoryContext),
       by_lane_(pg::make_array<OpenLeaf*>(setup.leaves.size())),
-      in_order_(pg::make_array<OpenLeaf*>(kMostOpenLeaves / setup.plan.writers)) {}
+      in_order_(pg::make_array<OpenLeaf*>(setup.plan.is_attempt() ? setup.leaves.size()
+                                                                  : kMostOpenLeaves / setup.plan.writers)) {}
 
 OpenLeaf* OpenLeaves::displaced_by(LaneId lane) const {
     return by_lane_[lane] == nullptr ? in_order_[opened_ % in_order_.size()] : nullptr;
@@ -119,15 +121,8 @@ OpenLeaf* OpenLeaves::make_leaf(LaneId lane, MemoryContext memory) {
     leaf->check_bounds_first = routed && facts.check_bounds && !facts.has_before_trigger;
     leaf->check_bounds_last = routed ? facts.has_before_trigger : facts.check_bounds;
 
-    // Through the target, error details show only what the user's privileges on it allow.
     Relation table = table_open(facts.oid, RowExclusiveLock);
-    if (!routed) {
-        InitResultRelInfo(&leaf->info, table, setup_.root->ri_RangeTableIndex, nullptr, 0);
-    } else {
-        InitResultRelInfo(&leaf->info, table, 0, setup_.root, 0);
-        pg::with_query_memory(setup_.estate, memory,
-                              [&] { leaf->from_target = pg::init_root_to_leaf_map(&leaf->info, setup_.estate); });
-    }
+    pg::with_query_memory(setup_.estate, memory, [&] { leaf->from_target = init_info(&leaf->info, table); });
     leaf->fires_triggers =
         facts.has_before_trigger && !setup_.plan.work.prepares_rows && leaf->info.ri_TrigDesc != nullptr;
     prepare_policies(leaf);
@@ -135,17 +130,33 @@ OpenLeaf* OpenLeaves::make_leaf(LaneId lane, MemoryContext memory) {
     leaf->growth = LeafGrowth(table, &setup_.extents[lane], setup_.plan.access_to(facts) == policy::Access::Shared,
                               setup_.buffer_ring);
 
-    ExecOpenIndices(&leaf->info, setup_.plan.applier == ApplierKind::SkipConflicts);
-    if (const std::span<const Oid> arbiters = without_padding(setup_.target.arbiters); !arbiters.empty()) {
-        leaf->arbiters = arbiters_for(leaf, arbiters);
+    if (setup_.plan.events.stores_rows()) {
+        open_indexes(leaf);
     }
-    set_indexes_apart(leaf, setup_.locks->upkeep_of(lane));
     verify_wal_agreement(table, leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices);
     // A worker's router and parser go on using a leaf that is the target itself.
     if (routed) {
         leave_locking_to_leader(table, leaf->info.ri_IndexRelationDescs, leaf->info.ri_NumIndices);
     }
     return leaf;
+}
+
+// Through the target, error details show only what the user's privileges on it allow.
+TupleConversionMap* OpenLeaves::init_info(ResultRelInfo* info, Relation table) const {
+    if (RelationGetRelid(table) == setup_.target.table) {
+        InitResultRelInfo(info, table, setup_.root->ri_RangeTableIndex, nullptr, 0);
+        return nullptr;
+    }
+    InitResultRelInfo(info, table, 0, setup_.root, 0);
+    return pg::init_root_to_leaf_map(info, setup_.estate);
+}
+
+void OpenLeaves::open_indexes(OpenLeaf* leaf) const {
+    ExecOpenIndices(&leaf->info, setup_.plan.applier == ApplierKind::Conflicts);
+    if (const std::span<const Oid> arbiters = without_padding(setup_.target.arbiters); !arbiters.empty()) {
+        leaf->arbiters = arbiters_for(leaf, arbiters);
+    }
+    set_indexes_apart(leaf, setup_.locks->upkeep_of(leaf->lane));
 }
 
 void OpenLeaves::prepare_policies(OpenLeaf* leaf) const {
@@ -171,6 +182,28 @@ void OpenLeaves::prepare_toast(OpenLeaf* leaf) {
     setup_.locks->await(leaf->lane, LeafLockRequests::kToast);
     pg::in_context(leaf->memory, [&] { leaf->toast.open(leaf->table()->rd_rel->reltoastrelid, RowExclusiveLock); });
     verify_wal_agreement(leaf->toast.table, leaf->toast.indexes, leaf->toast.index_count);
+}
+
+void OpenLeaves::open_toast_sources(TupleTableSlot* row) {
+    slot_getallattrs(row);
+    buffer::for_each_external_value(
+        row->tts_tupleDescriptor, row->tts_values, row->tts_isnull, [&](int /*column*/, varlena* pointer) {
+            bool is_open = !VARATT_IS_EXTERNAL_ONDISK(pointer);
+            for (const pg::OpenToast* source : pg::each<const pg::OpenToast*>(toast_sources_)) {
+                is_open = is_open || RelationGetRelid(source->table) == buffer::toast_table_of(pointer);
+            }
+            if (!is_open) {
+                auto* source = pg::make<pg::OpenToast>();
+                source->open(buffer::toast_table_of(pointer), AccessShareLock);
+                toast_sources_ = lappend(toast_sources_, source);
+            }
+        });
+}
+
+void OpenLeaves::close_toast_sources() {
+    for (const pg::OpenToast* source : pg::each<const pg::OpenToast*>(std::exchange(toast_sources_, NIL))) {
+        source->close(AccessShareLock);
+    }
 }
 
 void OpenLeaves::drop_toast_locks(const OpenLeaf* leaf) {

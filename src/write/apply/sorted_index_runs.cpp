@@ -108,7 +108,7 @@ void SortedIndexRuns::index_rows(OpenLeaf* leaf, std::span<const StoredRow> all_
             if (job && keys_ascend(entry, rows.first(count))) {
                 backlog_->wait_for_jobs_before(leaf->lane, sorted, *job);
             }
-            insert_entries(leaf, position, entry, sort, rows.first(count));
+            insert_entries(leaf, sorted, entry, sort, rows.first(count));
             tuplesort_end(sort);
             rows = rows.subspan(count);
         }
@@ -119,7 +119,7 @@ void SortedIndexRuns::index_rows(OpenLeaf* leaf, std::span<const StoredRow> all_
     blame_line(0);
 }
 
-void SortedIndexRuns::insert_entries(OpenLeaf* leaf, int position, IndexTuple first, Tuplesortstate* rest,
+void SortedIndexRuns::insert_entries(OpenLeaf* leaf, size_t sorted, IndexTuple first, Tuplesortstate* rest,
                                      std::span<const StoredRow> rows) {
     MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "braid index entry", ALLOCSET_DEFAULT_SIZES);
     LineLookup lookup{rows, {}};
@@ -131,7 +131,8 @@ void SortedIndexRuns::insert_entries(OpenLeaf* leaf, int position, IndexTuple fi
             locks_->serve();
             lookup.place = entry->t_tid;
             pg::in_context(scratch, [&] {
-                pg::insert_btree_entry(leaf->table(), leaf->info.ri_IndexRelationDescs[position], entry);
+                pg::insert_btree_entry(leaf->table(), leaf->info.ri_IndexRelationDescs[leaf->sorted_positions[sorted]],
+                                       entry, leaf->sorted_key_is_unchanged[sorted]);
             });
             ItemPointerSetInvalid(&lookup.place);
             MemoryContextReset(scratch);

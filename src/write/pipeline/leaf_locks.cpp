@@ -91,7 +91,7 @@ bool LeafLocks::prepare_for_writers(Relation table, LaneId lane) {
     statistics_[lane].heap.prepare(table);
     LeafFacts facts = leaves_[lane];
     facts.access = plan_.access_to(facts);
-    const std::optional<List*> leaders_indexes = TargetSurvey::confirm(facts, plan_.work, facts.oid == target_, code_);
+    const std::optional<List*> leaders_indexes = TargetSurvey::confirm(facts, plan_, facts.oid == target_, code_);
     const std::optional<IndexUpkeep> upkeep =
         leaders_indexes ? IndexUpkeep::choose(table, facts, *leaders_indexes, plan_) : std::nullopt;
     board_->entry(lane).upkeep = upkeep.value_or(IndexUpkeep{});

@@ -10,15 +10,16 @@ constexpr uint64 kRowsBetweenLooks = 2048;
 
 }  // namespace
 
-Producer::Producer(RowSource* source, const Router& router, Writer* writer, const MemoryShares& memory)
+Producer::Producer(RowSource* source, const Router& router, Writer* writer, const WritePlan& plan)
     : writer_(writer),
       source_(source),
-      memory_(memory),
+      memory_(plan.memory),
       router_(router),
-      former_(memory.largest_buffered_row),
+      lanes_(static_cast<LaneId>(plan.lanes_for(router.lanes()))),
+      former_(memory_.largest_buffered_row),
       row_memory_(AllocSetContextCreate(CurrentMemoryContext, "braid row", ALLOCSET_SMALL_SIZES)),
-      block_(static_cast<char*>(palloc(memory.bytes_per_producer)), memory.bytes_per_producer),
-      buffers_(block_, pg::make_array<buffer::Pending>(router.lanes())) {}
+      block_(static_cast<char*>(palloc(memory_.bytes_per_producer)), memory_.bytes_per_producer),
+      buffers_(block_, pg::make_array<buffer::Pending>(lanes_)) {}
 
 bool Producer::start() {
     Assert(!is_in_round_);
@@ -32,7 +33,7 @@ LaneId Producer::route(TupleTableSlot* row) {
 
 bool Producer::try_buffer(LaneId lane, uint32 place) {
     if (former_.may_toast()) {
-        writer_->locks().request(lane, LeafLockRequests::kToast);
+        writer_->locks().request(lane % router_.lanes(), LeafLockRequests::kToast);
     }
     char* memory = buffers_.append(lane, former_.size(), former_.weight());
     if (memory != nullptr) {
@@ -115,7 +116,7 @@ void Producer::send(LaneId lane) {
 }
 
 void Producer::send_all() {
-    for (LaneId lane = 0; lane < router_.lanes(); ++lane) {
+    for (LaneId lane = 0; lane < lanes_; ++lane) {
         send(lane);
     }
     buffers_.reset();

@@ -81,9 +81,9 @@ int Router::find_partition(Level* level, TupleTableSlot* row) {
     });
 }
 
-LaneId Router::lane_of(Oid leaf) const {
-    const auto found = std::ranges::lower_bound(leaves_, leaf, {}, &LeafFacts::oid);
-    return found != leaves_.end() && found->oid == leaf ? static_cast<LaneId>(found - leaves_.begin()) : kNoLane;
+LaneId Router::lane_of(std::span<const LeafFacts> leaves, Oid leaf) {
+    const auto found = std::ranges::lower_bound(leaves, leaf, {}, &LeafFacts::oid);
+    return found != leaves.end() && found->oid == leaf ? static_cast<LaneId>(found - leaves.begin()) : kNoLane;
 }
 
 // Processes can number partitions differently after a concurrent ATTACH, so lanes go by OID.

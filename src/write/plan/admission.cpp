@@ -49,29 +49,63 @@ Resources present_resources() {
             .lock_table_size = int64{max_locks_per_xact} * MaxBackends};
 }
 
-// A sub-query belongs to the leader's plan.
-bool can_be_sent_to_writers(const List* policies) {
-    return !pg::has_node(
-        policies, [](Node* node) { return IsA(node, SubPlan) || IsA(node, AlternativeSubPlan) || IsA(node, Param); });
-}
-
-void check_conflicts(const Admission& admission, const TargetSurvey& survey, Blockers* blockers) {
-    // Logical decoding pairs a speculative insert with the record that follows it, whoever wrote that.
-    if (XLogLogicalInfoActive() && std::ranges::any_of(admission.leaves, &LeafFacts::is_logged)) {
-        blockers->add("ON CONFLICT", "cannot be decoded from several writers, and wal_level is logical",
-                      "Leave out the conflicting rows in the query.");
+// Leaves in `change` what the writers are to do, and in `facts` what the leader is.
+void check_change(ChangeRecipe* change, bool policies_need_leader, const WriteRequest& request, TargetSurvey& survey,
+                  WriteFacts* facts, Blockers* blockers) {
+    const char* clause = change->operation == CMD_INSERT ? "ON CONFLICT" : "a WHEN clause";
+    facts->applier = change->operation == CMD_INSERT ? ApplierKind::Conflicts : ApplierKind::Modify;
+    if (survey.judge().check(request.code.changes, CodePlace::RowCheck).leader) {
+        blockers->add(clause, kNeedsLeaderInChange, "Have the statement's source compute that value.");
+    }
+    if (!can_be_sent_to_writers(pg::list_of({change->matched, change->only_in_target, change->join_condition}))) {
+        blockers->add(clause, "has a sub-query for rows that exist", "Move it into the statement's source.");
+    }
+    if (!can_be_sent_to_writers(change->only_in_source)) {
+        facts->work.before_rows = true;
+        change->only_in_source = NIL;
+    }
+    if (change->policies != NIL && (policies_need_leader || !can_be_sent_to_writers(change->policies))) {
+        // An UPDATE's policies only check its new rows, which can wait until those are stored.
+        if (change->operation != CMD_UPDATE) {
+            blockers->add("a policy", "has a sub-query or code that needs the leader, for rows that exist",
+                          "Write the statement as an UPDATE and an INSERT.");
+        }
+        facts->work.after_rows = facts->work.checks_updates_afterwards = true;
+        change->policies = NIL;
+    }
+    if (facts->work.checks_rows && request.events.updates && !blockers->force_fallback()) {
+        blockers->add("a partition key", kNeedsLeaderInChange, kSimplifyIt);
     }
     for (const Oid index : pg::each<Oid>(survey.leaders_indexes())) {
-        if (is_constraint(index) && blockers->first_mention("conflict in an index of the leader's")) {
-            blockers->add(
-                "ON CONFLICT",
-                psprintf("needs %s, which only the leader can search", pg::describe_object(RelationRelationId, index)),
-                "Leave out the conflicting rows in the query.");
+        if (is_constraint(index) && blockers->first_mention("key in an index of the leader's")) {
+            blockers->add(pg::describe_relation(index), "is a constraint that only the leader can check",
+                          "Use an index with built-in functions and access method.");
         }
     }
 }
 
-WriteFacts facts_of(const WriteRequest& request, TargetSurvey& survey, std::span<const LeafFacts> leaves) {
+// Each write runs a round at a time, so none may meet another's rows, nor run code that could tell.
+void check_other_writes(const WriteRequest& request, const List* all_targets, Blockers* blockers) {
+    const List* own_tables = find_all_inheritors(request.target.table, NoLock, nullptr);
+    for (const OtherWrite* other : pg::each<const OtherWrite*>(request.other_writes)) {
+        if (list_member_oid(own_tables, other->target) ||
+            list_member_oid(find_all_inheritors(other->target, NoLock, nullptr), request.target.table)) {
+            blockers->add(pg::describe_relation(other->target), "is written by two parts of the statement",
+                          "Run them as statements of their own.");
+            continue;
+        }
+        CodeGraph code(other->target, all_targets);
+        Blockers its_blockers;
+        TargetSurvey(&code, &its_blockers, other->events).survey(other->target);
+        for (const Blocker* blocker : pg::each<const Blocker*>(its_blockers.all())) {
+            if (!blocker->only_narrows) {
+                blockers->add(*blocker);
+            }
+        }
+    }
+}
+
+WriteFacts facts_of(const WriteRequest& request, TargetSurvey& survey, Admission* admission) {
     const CodeNeeds source = survey.judge().check(request.code.source, CodePlace::Source);
     const CodeNeeds policies = survey.judge().check(request.code.policies, CodePlace::BeforeRow);
     survey.judge().check(request.code.after_row, CodePlace::AfterRow);
@@ -80,8 +114,8 @@ WriteFacts facts_of(const WriteRequest& request, TargetSurvey& survey, std::span
     facts.source = request.source;
     facts.is_copy = request.is_copy;
     facts.known_large = request.known_large;
-    facts.skips_conflicts = request.skips_conflicts;
-    facts.needs_stock_source = request.is_copy ? source.leader : source.leader_despite_labels;
+    facts.events = request.events;
+    facts.needs_stock_source = request.is_copy || request.change ? source.leader : source.leader_despite_labels;
     facts.keeps_order_on_disk = request.keeps_order_on_disk;
     facts.source_has_gather = request.keeps_stocks_gather;
     if (request.parallel_plan != nullptr) {
@@ -89,10 +123,15 @@ WriteFacts facts_of(const WriteRequest& request, TargetSurvey& survey, std::span
     }
     facts.work = survey.work().with(request.work);
     facts.work.before_rows = facts.work.before_rows || source.leader_alone;
-    if (policies.leader || !can_be_sent_to_writers(request.policies)) {
+    if (request.policies != NIL && (policies.leader || !can_be_sent_to_writers(request.policies))) {
         facts.work.take_preparing();
     }
-    facts.leaves = leaves;
+    if (std::optional<ChangeRecipe> change = request.change) {
+        check_change(&*change, policies.leader, request, survey, &facts, &admission->blockers);
+        admission->change = change->to_text();
+    }
+    facts.runs_interpreted_code = admission->code->interpreted_functions() != NIL;
+    facts.leaves = admission->leaves;
     return facts;
 }
 
@@ -105,7 +144,12 @@ bool has_room_for(PlannedStmt* parallel_plan) {
     return parallel_source_fits(facts, resources) && resources.shared_allowance >= kLeastSharedAllowance;
 }
 
-void check_session(Blockers* blockers) {
+void check_session(RowEvents events, Blockers* blockers) {
+    // A worker cannot tell that it is in a subtransaction, and would drop a read lock that a rollback must leave.
+    if (events.changes_rows() && IsolationIsSerializable()) {
+        blockers->add("SERIALIZABLE", "does not allow workers to change rows",
+                      "Use REPEATABLE READ for this statement.");
+    }
     if (IsInParallelMode() || !IsUnderPostmaster) {
         blockers->add("the session", "cannot start workers here", "Run the load from an ordinary connection.");
     }
@@ -115,20 +159,23 @@ Admission* admit(const WriteRequest& request) {
     auto* admission = pg::make<Admission>();
     admission->target = request.target;
     Blockers* blockers = &(admission->blockers = request.blockers);
-    check_session(blockers);
-    admission->code = pg::make<CodeGraph>(request.target.table);
-    TargetSurvey survey(admission->code, blockers);
+    check_session(request.events, blockers);
+    List* all_targets = lappend_oid(NIL, request.target.table);
+    for (const OtherWrite* other : pg::each<const OtherWrite*>(request.other_writes)) {
+        all_targets = lappend_oid(all_targets, other->target);
+    }
+    check_other_writes(request, all_targets, blockers);
+
+    admission->change = "";
+    admission->code = pg::make<CodeGraph>(request.target.table, all_targets);
+    TargetSurvey survey(admission->code, blockers, request.events);
     admission->leaves = survey.survey(request.target.table);
-    const WriteFacts facts = facts_of(request, survey, admission->leaves);
+    const WriteFacts facts = facts_of(request, survey, admission);
     if ((request.target.insert_options & TABLE_INSERT_FROZEN) != 0 && survey.judge().reads_target()) {
         blockers->add("FREEZE",
                       "shows earlier rows even to a STABLE function, and this load runs one that may read its table",
                       "Leave FREEZE out.");
     }
-    if (request.skips_conflicts) {
-        check_conflicts(*admission, survey, blockers);
-    }
-
     const std::optional<WritePlan> plan = WritePlan::decide(facts, present_resources());
     if (!plan) {
         return nullptr;

@@ -316,7 +316,9 @@ void CodeGraph::read_table(Routine* routine, const RangeTblEntry* entry, int lin
         return;
     }
     if (target_tables_ == NIL && OidIsValid(target_)) {
-        target_tables_ = find_all_inheritors(target_, NoLock, nullptr);
+        for (const Oid table : pg::each<Oid>(lappend_oid(list_copy(also_written_), target_))) {
+            target_tables_ = list_concat(target_tables_, find_all_inheritors(table, NoLock, nullptr));
+        }
     }
     const char* reads = psprintf("reads %s", pg::describe_object(RelationRelationId, entry->relid));
     bool reads_target = false;

@@ -106,8 +106,10 @@ void TargetSurvey::check_file(HeapTuple class_row, LeafFacts* facts) {
     const bool leader_skips_extension_lock = !facts->is_temporary && RELATION_IS_LOCAL(relation) &&
                                              (!pg::kOnlyBrinSkipsExtensionLock || form->relam == BRIN_AM_OID);
     if (form->oid == facts->oid) {
-        facts->has_private_file =
-            pg::has_new_file(relation) || (relation->rd_islocaltemp && RelationGetNumberOfBlocks(relation) == 0);
+        // A load that fails can have logged pages that it never wrote. Its file must not outlive that error.
+        const bool is_new =
+            RelationNeedsWAL(relation) ? pg::has_new_file_in_this_subtransaction(relation) : pg::has_new_file(relation);
+        facts->has_private_file = is_new || (relation->rd_islocaltemp && RelationGetNumberOfBlocks(relation) == 0);
     }
     RelationClose(relation);
 

@@ -39,11 +39,11 @@ void choose_built_afterwards(Relation table, IndexUpkeep* upkeep) {
     }
 }
 
-void choose_in_sorted_runs(Relation table, IndexUpkeep* upkeep) {
+void choose_in_sorted_runs(Relation table, bool unique_too, IndexUpkeep* upkeep) {
     size_t chosen = 0;
     for (const Oid index : pg::each<Oid>(RelationGetIndexList(table))) {
         pg::with_cached_row<Form_pg_index>(INDEXRELID, index, [&](HeapTuple row, Form_pg_index form) {
-            if (chosen < kMostSortedIndexes && is_plain_btree(row, form) &&
+            if (chosen < kMostSortedIndexes && is_plain_btree(row, form) && (unique_too || !form->indisunique) &&
                 std::ranges::count(upkeep->by_leader, index) == 0 &&
                 std::ranges::count(upkeep->built_afterwards, index) == 0) {
                 upkeep->in_sorted_runs[chosen++] = index;
@@ -68,7 +68,7 @@ std::optional<IndexUpkeep> IndexUpkeep::choose(Relation table, const LeafFacts& 
     IndexUpkeep upkeep{};
     size_t count = 0;
     for (const Oid index : pg::each<Oid>(leaders_indexes)) {
-        if (count == kMostLeadersIndexes || (plan.applier == ApplierKind::SkipConflicts && is_constraint(index))) {
+        if (count == kMostLeadersIndexes || (plan.is_attempt() && is_constraint(index))) {
             return std::nullopt;
         }
         // One that is being dropped is no longer in the table's list.
@@ -80,7 +80,8 @@ std::optional<IndexUpkeep> IndexUpkeep::choose(Relation table, const LeafFacts& 
         choose_built_afterwards(table, &upkeep);
     }
     if (plan.uses_sorted_runs() && facts.allows_sorted_runs) {
-        choose_in_sorted_runs(table, &upkeep);
+        // Under ON CONFLICT each row must find the keys of those before it.
+        choose_in_sorted_runs(table, plan.applier != ApplierKind::Conflicts, &upkeep);
     }
     return upkeep;
 }

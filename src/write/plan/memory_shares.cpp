@@ -30,11 +30,12 @@ MemoryShares MemoryShares::of(const WritePlan& plan, const WriteFacts& facts, co
     const size_t unit =
         std::clamp(round_down(resources.shared_allowance / 3, kQueuePageBytes), kLeastSharedUnit, eighth);
     const bool is_partial = plan.source == SourceKind::Partial;
-    const bool sorts = plan.applier != ApplierKind::SkipConflicts && facts.any_leaf(&LeafFacts::allows_sorted_runs);
+    const bool keeps_rows = plan.is_attempt() && !is_partial;
+    const bool sorts = facts.any_leaf(&LeafFacts::allows_sorted_runs);
 
     MemoryShares shares{};
     shares.backlog_bytes = sorts ? unit / 2 : 0;
-    shares.round_bytes = plan.work.needs_rounds() ? unit / 2 : 0;
+    shares.round_bytes = plan.work.needs_rounds() || keeps_rows ? unit / 2 : 0;
     shares.line_log_bytes = facts.is_copy && facts.any_leaf(&LeafFacts::has_indexes) ? unit / 4 : 0;
     shares.chunk_bytes = facts.is_copy && is_partial ? unit : 0;
     const size_t set_apart = shares.backlog_bytes + 2 * shares.round_bytes + shares.line_log_bytes + shares.chunk_bytes;
@@ -45,7 +46,9 @@ MemoryShares MemoryShares::of(const WritePlan& plan, const WriteFacts& facts, co
         plan.writers > 1 || facts.source_has_gather ? kHeadroom + facts.source_hash_bytes + shares.chunk_bytes : 0;
 
     shares.sort_bytes = sorts ? 2 * eighth / plan.writers : 0;
-    shares.bytes_per_producer = round_down((sorts ? 3 : 5) * eighth / (is_partial ? plan.writers : 1), 8);
+    const size_t producers_bytes = (sorts ? 3 : 5) * eighth;
+    shares.kept_bytes = keeps_rows ? producers_bytes : 0;
+    shares.bytes_per_producer = round_down(keeps_rows ? eighth : producers_bytes / (is_partial ? plan.writers : 1), 8);
     shares.largest_buffered_row = std::min(unit, shares.bytes_per_producer / 2);
     const bool builds_pages = plan.applier == ApplierKind::Pages;
     shares.batch_weight =

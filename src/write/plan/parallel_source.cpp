@@ -116,6 +116,20 @@ bool has_only_plain_policies(const Query* query) {
     });
 }
 
+// A row that waits for a recheck goes from the parallel source to stock's ModifyTable.
+bool have_same_columns(const Plan* one, const Plan* other) {
+    bool are_same = list_length(one->targetlist) == list_length(other->targetlist);
+    for (int i = 0; are_same && i < list_length(one->targetlist); ++i) {
+        const TargetEntry* left = list_nth_node(TargetEntry, one->targetlist, i);
+        const TargetEntry* right = list_nth_node(TargetEntry, other->targetlist, i);
+        are_same = exprType(pg::as_node(left->expr)) == exprType(pg::as_node(right->expr)) &&
+                   left->resjunk == right->resjunk &&
+                   (left->resname == nullptr || right->resname == nullptr ? left->resname == right->resname
+                                                                          : strcmp(left->resname, right->resname) == 0);
+    }
+    return are_same;
+}
+
 List* tables_of(const PlannedStmt* statement) {
     List* tables = NIL;
     for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(statement->rtable)) {
@@ -169,7 +183,7 @@ std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, 
 std::optional<ParallelSource> plan_parallel_query(const pg::PlannerCall& call, const CodeUses& code,
                                                   const PlannedStmt* stock, bool may_be_partial) {
     Assert(call.query->commandType == CMD_SELECT && !(may_be_partial && call.query->sortClause != NIL));
-    const std::optional<List*> proved = proved_functions(InvalidOid, {code, {}, {}});
+    const std::optional<List*> proved = proved_functions(InvalidOid, {code, {}, {}, {}});
     if (!proved) {
         return std::nullopt;
     }
@@ -196,6 +210,27 @@ std::optional<ParallelSource> plan_parallel_query(const pg::PlannerCall& call, c
     pg::visit_plans(statement, keep_volatile_columns_apart);
     statement->queryId = stock->queryId;
     return ParallelSource{statement, is_partial};
+}
+
+PlannedStmt* plan_partial_change(const pg::PlannerCall& call, const StatementCode& code, PlannedStmt* stock) {
+    const std::optional<List*> proved =
+        proved_functions(rt_fetch(call.query->resultRelation, call.query->rtable)->relid, code);
+    if (!proved || parallel_plan_could_differ(call.query, stock) || has_temporary_value(call.parameters)) {
+        return nullptr;
+    }
+    const bool has_risky_sub_query = sub_query_could_fail(call.query);
+    pg::PlannerCall own_call = call;
+    own_call.parameters = call.parameters != nullptr ? call.parameters : makeParamList(0);
+    has_offered_partial_source = false;
+    PlannedStmt* statement = nullptr;
+    pg::with_safe_labels(*proved, [&] { statement = pg::plan_change_in_parallel(own_call); });
+
+    const Plan* gather = outerPlan(statement->planTree);
+    const bool is_usable = std::exchange(has_offered_partial_source, false) && IsA(statement->planTree, ModifyTable) &&
+                           IsA(gather, Gather) && have_same_columns(gather, outerPlan(stock->planTree)) &&
+                           list_difference_oid(tables_of(statement), tables_of(stock)) == NIL &&
+                           !(has_risky_sub_query && sends_results_of_sub_queries(statement));
+    return is_usable ? statement : nullptr;
 }
 
 void install_parallel_source_hooks() {

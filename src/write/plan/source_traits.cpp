@@ -20,8 +20,8 @@ bool reads_table(Query* query, Test test) {
         const Query* level = castNode(Query, node);
         int index = 0;
         for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(level->rtable)) {
-            if (++index != level->resultRelation && entry->inFromCl && entry->rtekind == RTE_RELATION &&
-                test(entry->relid)) {
+            if ((++index != level->resultRelation || level->commandType != CMD_INSERT) && entry->inFromCl &&
+                entry->rtekind == RTE_RELATION && test(entry->relid)) {
                 return true;
             }
         }

@@ -30,13 +30,13 @@ std::span<LeafFacts> TargetSurvey::survey(Oid target) {
     return leaves;
 }
 
-std::optional<List*> TargetSurvey::confirm(const LeafFacts& facts, const LeaderWork& work, bool is_target,
+std::optional<List*> TargetSurvey::confirm(const LeafFacts& facts, const WritePlan& plan, bool is_target,
                                            CodeGraph* code) {
     Blockers blockers;
-    TargetSurvey survey(code, &blockers);
+    TargetSurvey survey(code, &blockers, plan.events);
     survey.target_ = facts.oid;
     const LeafFacts now = survey.check_table(facts.oid, is_target);
-    const bool is_fit = !blockers.force_fallback() && work.covers(survey.work()) && now.access <= facts.access &&
+    const bool is_fit = !blockers.force_fallback() && plan.work.covers(survey.work()) && now.access <= facts.access &&
                         now.has_triggers <= facts.has_triggers && now.has_before_trigger <= facts.has_before_trigger &&
                         now.is_logged <= facts.is_logged;
     return is_fit ? std::optional(survey.leaders_indexes()) : std::nullopt;
@@ -48,6 +48,7 @@ void TargetSurvey::survey_tree(Oid table, bool is_default, int depth) {
     LeafFacts facts = check_table(table, depth == 0);
     if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE) {
         facts.has_parent_below_target = depth > 1;
+        facts.has_referenced_parent = false;
         facts.check_bounds = is_default || (depth == 0 && get_rel_relispartition(table));
         leaves_ = lappend(leaves_, pg::make<LeafFacts>(facts));
         return;
@@ -57,14 +58,21 @@ void TargetSurvey::survey_tree(Oid table, bool is_default, int depth) {
         default_partition = form->partdefid;
         check_partition_key(row, table);
     });
+    const int first_leaf = list_length(leaves_);
     for (const Oid child : pg::each<Oid>(find_inheritance_children(table, NoLock))) {
         survey_tree(child, child == default_partition, depth + 1);
+    }
+    for (int i = first_leaf; depth > 0 && facts.has_referenced_parent && i < list_length(leaves_); ++i) {
+        static_cast<LeafFacts*>(list_nth(leaves_, i))->has_referenced_parent = true;
     }
 }
 
 void TargetSurvey::check_row_code(std::optional<Datum> expression, CodeJudge::User user) {
     if (expression && judge_.check_expression(pg::stored_expression(expression), CodePlace::RowCheck, user).leader) {
         work_.take_checking();
+        if (events_.updates && blockers_->first_mention("row code of the leader's")) {
+            blockers_->add(pg::describe_object(user.catalog, user.object), kNeedsLeaderInChange, kSimplifyIt);
+        }
     }
 }
 
@@ -120,6 +128,9 @@ LeafFacts TargetSurvey::check_table(Oid table, bool is_target) {
         }
         facts.is_temporary = form->relpersistence == RELPERSISTENCE_TEMP;
         facts.is_logged = form->relpersistence == RELPERSISTENCE_PERMANENT;
+        if (!events_.stores_rows()) {
+            return;
+        }
         if (form->relchecks > 0) {
             check_constraints(table);
         }
@@ -141,7 +152,8 @@ LeafFacts TargetSurvey::check_table(Oid table, bool is_target) {
 
 void TargetSurvey::check_foreign_leaf(LeafFacts* facts) {
     const ForeignServer* server = GetForeignServer(GetForeignServerIdByRelId(facts->oid));
-    facts->is_foreign = work_.keeps_order = true;
+    facts->is_foreign = true;
+    work_.keeps_order = work_.keeps_order || events_.inserts;
     facts->is_plain_postgres_fdw =
         !facts->has_triggers && strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, "postgres_fdw") == 0;
     check_generated_columns(facts->oid);
@@ -172,35 +184,51 @@ bool TargetSurvey::check_storage(HeapTuple row) {
 }
 
 void TargetSurvey::check_triggers(bool is_target, LeafFacts* facts) {
-    pg::scan_catalog<Form_pg_trigger>(
-        TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, facts->oid,
-        [&](HeapTuple row, Form_pg_trigger trigger, TupleDesc descriptor) {
-            if (is_target && TRIGGER_FOR_INSERT(trigger->tgtype) &&
-                pg::column_of(row, descriptor, Anum_pg_trigger_tgnewtable) &&
-                pg::trigger_is_enabled(trigger->tgenabled)) {
-                work_.after_rows = true;
-            }
-            if (!TRIGGER_FOR_INSERT(trigger->tgtype) || !TRIGGER_FOR_ROW(trigger->tgtype) ||
-                !pg::trigger_is_enabled(trigger->tgenabled)) {
-                return;
-            }
-            const CodeJudge::User user{TriggerRelationId, trigger->oid};
-            CodeUses code;
-            code.collect(pg::stored_expression(pg::column_of(row, descriptor, Anum_pg_trigger_tgqual)));
-            facts->has_triggers = true;
-            if (TRIGGER_FOR_BEFORE(trigger->tgtype)) {
-                facts->has_before_trigger = true;
-                code.add_trigger(trigger->tgfoid, facts->oid);
-                if (judge_.check(code, CodePlace::BeforeRow, user).leader) {
-                    work_.take_preparing();
-                }
-            } else if (TRIGGER_FOR_AFTER(trigger->tgtype)) {
-                judge_.check(code, CodePlace::AfterRow, user);
-                work_.after_rows = true;
-                work_.after_triggers = work_.after_triggers || (trigger->tgfoid != F_RI_FKEY_CHECK_INS &&
-                                                                trigger->tgfoid != F_UNIQUE_KEY_RECHECK);
-            }
-        });
+    pg::scan_catalog<Form_pg_trigger>(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, facts->oid,
+                                      [&](HeapTuple row, Form_pg_trigger /*trigger*/, TupleDesc descriptor) {
+                                          check_trigger(row, descriptor, is_target, facts);
+                                      });
+}
+
+void TargetSurvey::check_trigger(HeapTuple row, TupleDesc descriptor, bool is_target, LeafFacts* facts) {
+    const auto* trigger = reinterpret_cast<Form_pg_trigger>(GETSTRUCT(row));
+    const bool on_insert = events_.inserts && TRIGGER_FOR_INSERT(trigger->tgtype);
+    const bool on_change = (events_.updates && TRIGGER_FOR_UPDATE(trigger->tgtype)) ||
+                           (events_.deletes && TRIGGER_FOR_DELETE(trigger->tgtype));
+    if ((!on_insert && !on_change) || !pg::trigger_is_enabled(trigger->tgenabled)) {
+        return;
+    }
+    if (is_target && (pg::column_of(row, descriptor, Anum_pg_trigger_tgnewtable) ||
+                      pg::column_of(row, descriptor, Anum_pg_trigger_tgoldtable))) {
+        work_.after_rows = true;
+    }
+    if (!TRIGGER_FOR_ROW(trigger->tgtype)) {
+        return;
+    }
+
+    const CodeJudge::User user{TriggerRelationId, trigger->oid};
+    CodeUses code;
+    code.collect(pg::stored_expression(pg::column_of(row, descriptor, Anum_pg_trigger_tgqual)));
+    facts->has_triggers = true;
+    if (TRIGGER_FOR_BEFORE(trigger->tgtype)) {
+        facts->has_before_trigger = facts->has_before_trigger || on_insert;
+        code.add_trigger(trigger->tgfoid, facts->oid);
+        if (!judge_.check(code, CodePlace::BeforeRow, user).leader) {
+            return;
+        }
+        work_.take_preparing();
+        if (on_change && blockers_->first_mention(psprintf("trigger of the leader's %u", trigger->tgfoid))) {
+            blockers_->add(pg::describe_object(user.catalog, user.object), kNeedsLeaderInChange, kSimplifyIt);
+        }
+    } else if (TRIGGER_FOR_AFTER(trigger->tgtype)) {
+        judge_.check(code, CodePlace::AfterRow, user);
+        constexpr std::array<Oid, 3> kChecks{F_RI_FKEY_CHECK_INS, F_RI_FKEY_CHECK_UPD, F_UNIQUE_KEY_RECHECK};
+        facts->has_referenced_parent =
+            facts->has_referenced_parent ||
+            (RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK && !OidIsValid(trigger->tgparentid));
+        work_.after_rows = true;
+        work_.after_triggers = work_.after_triggers || std::ranges::count(kChecks, trigger->tgfoid) == 0;
+    }
 }
 
 void TargetSurvey::check_constraints(Oid table) {

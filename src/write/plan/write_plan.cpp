@@ -14,7 +14,8 @@ using policy::LeaderRole;
 bool can_use_source(const WriteFacts& facts, const LeaderWork& work, const Resources& resources) {
     return facts.source == SourceKind::Stock ||
            (!work.needs_rounds() && !facts.needs_stock_source && parallel_source_fits(facts, resources) &&
-            !(facts.source == SourceKind::Partial && facts.any_leaf(&LeafFacts::has_brin_index)));
+            !(facts.source == SourceKind::Partial && facts.events.inserts &&
+              facts.any_leaf(&LeafFacts::has_brin_index)));
 }
 
 WhyOneWriter why_one_writer_for(const WriteFacts& facts, const Resources& resources) {
@@ -33,6 +34,12 @@ LeaderRole leader_role_for(SourceKind source, const Resources& resources) {
     }
     // A sole producer that owned a lane would write all its batches itself, and no queue would ever call for help.
     return source == SourceKind::Partial ? LeaderRole::Owner : LeaderRole::Helper;
+}
+
+// More shards than writers even the work out. Among many leaves they would make the batches small.
+int shards_for(int writers, size_t leaves) {
+    constexpr size_t kManyLeaves = 64;
+    return writers == 1 || leaves > kManyLeaves ? writers : 2 * writers;
 }
 
 WorkerStart worker_start_for(const WritePlan& plan, bool known_large) {
@@ -56,16 +63,18 @@ std::optional<WritePlan> WritePlan::decide(const WriteFacts& facts, const Resour
     assert(facts.source != SourceKind::Partial || !facts.keeps_order_on_disk);
     WritePlan plan{};
     plan.work = facts.work;
-    plan.applier = facts.any_leaf(&LeafFacts::has_private_file) ? ApplierKind::Pages : ApplierKind::Append;
+    plan.events = facts.events;
+    const bool is_load = facts.applier == ApplierKind::Append;
+    plan.applier = is_load && facts.any_leaf(&LeafFacts::has_private_file) ? ApplierKind::Pages : facts.applier;
     plan.loosest_access = facts.keeps_order_on_disk ? Access::OneWriter : Access::Shared;
-    plan.builds_reload_indexes = true;
-    if (facts.skips_conflicts) {
-        // A writer would take a sibling's unconfirmed row for a finished one, and both rows could be withdrawn. The
-        // first row with a key must win, and each row must find the entries of all before it.
-        plan.applier = ApplierKind::SkipConflicts;
-        plan.loosest_access = Access::OneWriter;
+    plan.builds_reload_indexes = is_load;
+    plan.keeps_command_unused = is_load || facts.runs_interpreted_code;
+    if (facts.applier == ApplierKind::Conflicts) {
+        // Rows with one key must meet in one lane, in the order of the source. A BEFORE trigger can change the key.
         plan.work.keeps_order = true;
-        plan.builds_reload_indexes = false;
+        if (facts.any_leaf(&LeafFacts::has_before_trigger)) {
+            plan.work.take_preparing();
+        }
     }
     if (!can_use_source(facts, plan.work, resources)) {
         return std::nullopt;
@@ -77,6 +86,7 @@ std::optional<WritePlan> WritePlan::decide(const WriteFacts& facts, const Resour
     if (facts.keeps_order_on_disk) {
         plan.writers = std::min(plan.writers, 2);  // one reads and one writes
     }
+    plan.shards = is_load ? 0 : shards_for(plan.writers, facts.leaves.size());
     plan.routing = resources.routing;
     plan.leader_role = leader_role_for(plan.source, resources);
     plan.leader_reads = resources.leader_participates;
@@ -92,7 +102,7 @@ Access WritePlan::access_to(const LeafFacts& leaf) const {
 
 WritePlan::Description WritePlan::describe() const {
     constexpr std::array kSources{"stock", "gathered", "partial"};
-    constexpr std::array kAppliers{"append", "pages", "skip conflicts"};
+    constexpr std::array kAppliers{"append", "pages", "modify", "conflicts"};
     constexpr std::array kStarts{"when behind", "at once", "together"};
     Description text{};
     snprintf(text.data(), text.size(), "%s source, %s, %d writers that start %s%s%s",

@@ -3,6 +3,7 @@
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/result_rows.hpp"
+#include "braid/pg/subtransaction.hpp"
 #include "braid/settings.hpp"
 
 namespace braid::write {
@@ -29,14 +30,8 @@ LastWrite copy_of(uint64 rows, const WriteReport& report) {
 
 }  // namespace
 
-bool inside_trigger() {
-    LOCAL_FCINFO(call, 0);
-    InitFunctionCallInfoData(*call, nullptr, 0, InvalidOid, nullptr, nullptr);
-    return DatumGetInt32(pg_trigger_depth(call)) > 0;
-}
-
 void remember_last_write(uint64 rows, const WriteReport* report) {
-    if (inside_trigger()) {
+    if (pg::inside_trigger()) {
         return;
     }
     last_write = LastWrite{rows, 0, 1, !settings::enable_write, NIL, {}};

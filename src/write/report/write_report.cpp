@@ -28,6 +28,23 @@ std::span<PartitionReport> merge_by_partition(std::span<PartitionReport> reports
     return reports.first(count);
 }
 
+void WriteReport::add(const WriteReport& part) {
+    wanted_workers = wanted_workers || part.wanted_workers;
+    why_one_writer = part.why_one_writer;
+    merge_partitions(part.partitions);
+    writers_launched = std::max(writers_launched, part.writers_launched);
+    std::transform(rows_per_writer.begin(), rows_per_writer.end(), part.rows_per_writer.begin(),
+                   rows_per_writer.begin(), std::plus{});
+    rounds += part.rounds;
+    rebalances += part.rebalances;
+    waits += part.waits;
+    peak_buffered_bytes = std::max(peak_buffered_bytes, part.peak_buffered_bytes);
+    const BufferUsage no_buffers{};
+    const WalUsage no_wal{};
+    BufferUsageAccumDiff(&worker_buffers, &part.worker_buffers, &no_buffers);
+    WalUsageAccumDiff(&worker_wal, &part.worker_wal, &no_wal);
+}
+
 void WriteReport::merge_partitions(std::span<const PartitionReport> more) {
     const std::span<PartitionReport> all = pg::make_array<PartitionReport>(partitions.size() + more.size());
     std::ranges::copy(more, std::ranges::copy(partitions, all.begin()).out);

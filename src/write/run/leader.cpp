@@ -9,6 +9,7 @@
 
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/pg/unsafe/combo_ids.hpp"
 #include "braid/pg/unsafe/command_counter.hpp"
 #include "braid/pg/unsafe/try_segment.hpp"
 #include "braid/write/apply/page_applier.hpp"
@@ -34,7 +35,7 @@ void prepare_transaction_for_workers() {
 // Runs when the leader lets go of the load, after an error too: rows of workers that have already gone are then dead,
 // and autovacuum must hear of them. In an abort this comes after the workers have been ended, and before the server
 // turns the transaction's inserts into dead rows.
-void count_workers_inserts(dsm_segment* segment, Datum /*argument*/) {
+void count_workers_rows(dsm_segment* segment, Datum /*argument*/) {
     for (LeafStatistics& leaf : SharedParts::in(segment).statistics) {
         leaf.heap.count_in_leader();
         leaf.toast.count_in_leader();
@@ -78,12 +79,24 @@ void Leader::begin(EState* statement, RowSource* source, WriteReport* report) {
     shared_.header->progress_slot = progress::begin(target.table, segment_, statement->es_processed);
     prepare_transaction_for_workers();
     unused_command_ = pg::start_unused_command();
-    on_dsm_detach(segment_, count_workers_inserts, 0);
+    if (plan().events.changes_rows()) {
+        prepare_for_changes();
+    }
+    on_dsm_detach(segment_, count_workers_rows, 0);
 
     workers_ = pg::make<WorkerLauncher>(segment_, statement, ErrorsNameLines::context_for_workers());
     self_ = pg::make<Participant>(shared_, policy::kLeader, statement, source, code_);
     if (const LaneId lane = producer().lane_of(target.table); lane != Router::kNoLane) {
         locks().request(lane, LeafLockRequests::kHeap);  // already held, so workers need not wait for it
+    }
+}
+
+void Leader::prepare_for_changes() {
+    // Changing a row that another transaction has locked makes a multixact. A worker's own claim on those ends with it.
+    MultiXactIdSetOldestMember();
+    if (const WriteTarget& target = shared_.header->target; target.has_combo_ids) {
+        pg::make_combo_ids(target.command, target.command);
+        pg::make_combo_ids(target.command, unused_command_);  // for deleting toasted values
     }
 }
 
@@ -192,7 +205,10 @@ void Leader::finish() {
     build_reload_indexes(segment_, statement_, locks(), indexes_may_have_entries);
     self_->changed_leaf_rows().begin_reading();
     elog(DEBUG2, "pg_braid ran %s, and workers wrote " UINT64_FORMAT " rows",
-         source_->is_fed_by_leader() ? "COPY" : "INSERT", report_->worker_rows());
+         source_->is_fed_by_leader()    ? "COPY"
+         : plan().events.changes_rows() ? "a change"
+                                        : "INSERT",
+         report_->worker_rows());
 }
 
 MinimalTuple Leader::next_changed_leaf_row() {
@@ -218,7 +234,6 @@ void Leader::account_for_round() {
         accounted_for += dispatcher.rows_of(writer) + totals.rows_set_aside + totals.rows_skipped;
         buffered += totals.peak_private_bytes;
         rows_written_ += dispatcher.rows_of(writer);
-        rows_skipped_ += totals.rows_skipped;
         report_->rows_per_writer[writer] += dispatcher.rows_of(writer);
         report_->waits += totals.waits;
         pg::catch_up_with_command(totals.latest_command);
@@ -235,9 +250,10 @@ void Leader::account_for_round() {
     ++report_->rounds;
 
     const std::span<PartitionReport> partitions = pg::make_array<PartitionReport>(shared_.leaves.size());
-    for (size_t lane = 0; lane < partitions.size(); ++lane) {
+    for (size_t lane = 0; lane < plan().lanes_for(partitions.size()); ++lane) {
         const policy::Dispatcher::Lane& state = dispatcher.lane(static_cast<LaneId>(lane));
-        partitions[lane] = {shared_.leaves[lane].oid, state.rows, state.writers};
+        PartitionReport& leaf = partitions[lane % partitions.size()];
+        leaf = {shared_.leaves[lane % partitions.size()].oid, leaf.rows + state.rows, leaf.writers | state.writers};
     }
     report_->merge_partitions(partitions);
     pfree(partitions.data());

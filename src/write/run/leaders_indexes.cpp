@@ -9,9 +9,9 @@ namespace braid::write {
 LeadersIndexes::LeadersIndexes(const LeafLocks* locks, size_t lanes, EState* estate)
     : locks_(locks), estate_(estate), leaves_(pg::make_array<ResultRelInfo*>(lanes)) {}
 
-List* LeadersIndexes::add_entries(LaneId lane, Relation table, TupleTableSlot* row) {
+List* LeadersIndexes::add_entries(LaneId lane, Relation table, TupleTableSlot* row, pg::NewEntries entries) {
     const std::span<const Oid> indexes = without_padding(locks_->upkeep_of(lane).by_leader);
-    if (indexes.empty()) {
+    if (indexes.empty() || entries == pg::NewEntries::None) {
         return NIL;
     }
     Assert(!IsInParallelMode());
@@ -26,8 +26,10 @@ List* LeadersIndexes::add_entries(LaneId lane, Relation table, TupleTableSlot* r
             }
         }
     }
-    return pg::in_context(GetPerTupleMemoryContext(estate_),
-                          [&] { return pg::insert_index_entries(leaf, row, estate_); });
+    return pg::in_context(GetPerTupleMemoryContext(estate_), [&] {
+        return entries == pg::NewEntries::All ? pg::insert_index_entries(leaf, row, estate_)
+                                              : pg::index_new_version(leaf, row, estate_, entries);
+    });
 }
 
 void LeadersIndexes::close() {

@@ -20,18 +20,18 @@ Rounds::Rounds(Leader* leader, LeaderSteps* steps, RowSource* source, TupleTable
     log_ = {static_cast<Logged*>(palloc(rows * sizeof(Logged))), rows};
 }
 
-Rounds::StockRow Rounds::next() {
+NextRow Rounds::next() {
     while (!source_ended_ || is_replaying_) {
-        if (const std::optional<StockRow> row = is_replaying_ ? replay() : fill()) {
+        if (const std::optional<NextRow> row = is_replaying_ ? replay() : fill()) {
             return *row;
         }
     }
     steps_->finish(leader_->others_have_written());
-    return {nullptr, InvalidOid};
+    return {};
 }
 
 // Returns a row for ModifyTable, or nothing once the round is written.
-std::optional<Rounds::StockRow> Rounds::fill() {
+std::optional<NextRow> Rounds::fill() {
     if (!work_.before_rows && !leader_->in_round()) {
         leader_->start_round();
     }
@@ -115,7 +115,7 @@ uint32 Rounds::log(LaneId lane, bool is_spooled) {
 }
 
 // Returns a row for ModifyTable, or nothing once all are done.
-std::optional<Rounds::StockRow> Rounds::replay() {
+std::optional<NextRow> Rounds::replay() {
     Assert(!leader_->in_round());
     while (replayed_ < logged_) {
         CHECK_FOR_INTERRUPTS();
@@ -132,7 +132,9 @@ std::optional<Rounds::StockRow> Rounds::replay() {
         }
         if (ItemPointerIsValid(&outcome.place)) {
             pg::reset_if_used(GetPerTupleMemoryContext(estate_));
-            steps_->after(lane, outcome);
+            if (TupleTableSlot* returned = steps_->after(lane, outcome)) {
+                return NextRow{NextRow::Kind::Returning, returned};
+            }
         }
     }
     blame_line(0);
@@ -146,9 +148,9 @@ std::optional<Rounds::StockRow> Rounds::replay() {
     return std::nullopt;
 }
 
-Rounds::StockRow Rounds::for_stock(LaneId lane, TupleTableSlot* row) const {
+NextRow Rounds::for_stock(LaneId lane, TupleTableSlot* row) const {
     const LeafFacts* facts = lane == Router::kNoLane ? nullptr : &leader_->leaves()[lane];
-    return {row, facts != nullptr && facts->is_foreign ? facts->oid : InvalidOid};
+    return {NextRow::Kind::ForStock, row, facts != nullptr && facts->is_foreign ? facts->oid : InvalidOid};
 }
 
 }  // namespace braid::write

@@ -10,6 +10,7 @@
 #include "braid/pg/unsafe/worker_start.hpp"
 #include "braid/write/apply/reload_index_build.hpp"
 #include "braid/write/copy/copy_scan.hpp"
+#include "braid/write/pipeline/change_source.hpp"
 #include "braid/write/pipeline/error_lines.hpp"
 #include "braid/write/report/progress.hpp"
 #include "braid/write/run/participant.hpp"
@@ -17,9 +18,12 @@
 namespace braid::write {
 namespace {
 
-RowSource* source_of(PlanState* plan) {
+RowSource* source_of(PlanState* plan, const SharedParts& shared) {
     if (plan == nullptr) {
         return nullptr;
+    }
+    if (shared.header->plan.is_attempt()) {
+        return pg::make<ChangeSource>(plan, nullptr, shared);
     }
     return CopyScan::Methods::is(plan->plan) ? CopyScan::Methods::state_of(plan)->rows : pg::make<RowSource>(plan);
 }
@@ -74,7 +78,7 @@ TupleTableSlot* WorkerNode::next() {
     if (const auto* indexes = static_cast<const List*>(lsecond(handle))) {
         build_side_by_side(indexes, &shared.header->index_builds_taken);
     } else {
-        take_part(shared, scan.ss.ps.state, source_of(outerPlanState(this)));
+        take_part(shared, scan.ss.ps.state, source_of(outerPlanState(this), shared));
     }
     dsm_detach(segment);
     return nullptr;

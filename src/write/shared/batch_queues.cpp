@@ -5,26 +5,26 @@ namespace {
 
 using policy::Dispatcher;
 
-policy::DispatcherConfig dispatcher_config(const WritePlan& plan, size_t lanes) {
+policy::DispatcherConfig dispatcher_config(const WritePlan& plan, size_t leaves) {
     return {.routing = plan.routing,
             .leader_role = plan.leader_role,
-            .lanes = static_cast<LaneId>(lanes),
+            .lanes = static_cast<LaneId>(plan.lanes_for(leaves)),
             .batch_ids = static_cast<policy::BatchId>(plan.memory.queue_bytes / kQueuePageBytes),
             .cap_bytes = plan.memory.queue_bytes,
             .batch_weight = plan.memory.batch_weight};
 }
 
-size_t bytes_before_pages(const WritePlan& plan, size_t lanes) {
+size_t bytes_before_pages(const WritePlan& plan, size_t leaves) {
     return TYPEALIGN(kQueuePageBytes,
-                     CACHELINEALIGN(sizeof(BatchQueues)) + Dispatcher::size_for(dispatcher_config(plan, lanes)));
+                     CACHELINEALIGN(sizeof(BatchQueues)) + Dispatcher::size_for(dispatcher_config(plan, leaves)));
 }
 
 int own_process_number() { return static_cast<int>(MyProc - ProcGlobal->allProcs); }
 
 }  // namespace
 
-size_t BatchQueues::size_for(const WritePlan& plan, size_t lanes) {
-    return bytes_before_pages(plan, lanes) + plan.memory.queue_bytes;
+size_t BatchQueues::size_for(const WritePlan& plan, size_t leaves) {
+    return bytes_before_pages(plan, leaves) + plan.memory.queue_bytes;
 }
 
 BatchQueues::BatchQueues(const WritePlan& plan, std::span<const LeafFacts> leaves)
@@ -40,8 +40,10 @@ BatchQueues::BatchQueues(const WritePlan& plan, std::span<const LeafFacts> leave
 void BatchQueues::reset_for_next_round(const WritePlan& plan, std::span<const LeafFacts> leaves) {
     Assert(!IsInParallelMode());
     Dispatcher::create(&dispatcher(), dispatcher_config(plan, leaves.size()));
-    for (size_t lane = 0; lane < leaves.size(); ++lane) {
-        dispatcher().restrict_lane(static_cast<LaneId>(lane), plan.access_to(leaves[lane]));
+    // Two writers on one row would each take the other's lock for their own, and leave two live versions.
+    for (size_t lane = 0; lane < plan.lanes_for(leaves.size()); ++lane) {
+        dispatcher().restrict_lane(static_cast<LaneId>(lane),
+                                   lane < leaves.size() ? plan.access_to(leaves[lane]) : policy::Access::OneWriter);
     }
     totals_ = {};
     writers_expected_ = policy::kMaxWriters;

@@ -11,16 +11,18 @@ ChangedLeafRows::ChangedLeafRows(Shared* shared, policy::WriterId writer, TupleD
       target_(target) {}
 
 void ChangedLeafRows::add(buffer::Segment* batch) {
-    buffer::for_each_row(batch, [&](HeapTupleData row) {
-        // A row too large to buffer can still point into this process's memory.
-        HeapTuple whole = HeapTupleHasExternal(&row) ? toast_flatten_tuple(&row, target_) : &row;
-        MinimalTuple stored = pg::minimal_tuple_from(whole);
-        sts_puttuple(store_, nullptr, stored);
-        pfree(stored);
-        if (whole != &row) {
-            heap_freetuple(whole);
-        }
-    });
+    buffer::for_each_row(batch, [&](const HeapTupleData& row) { add(row); });
+}
+
+void ChangedLeafRows::add(HeapTupleData row) {
+    // A row too large to buffer can still point into this process's memory.
+    HeapTuple whole = HeapTupleHasExternal(&row) ? toast_flatten_tuple(&row, target_) : &row;
+    MinimalTuple stored = pg::minimal_tuple_from(whole);
+    sts_puttuple(store_, nullptr, stored);
+    pfree(stored);
+    if (whole != &row) {
+        heap_freetuple(whole);
+    }
 }
 
 void ChangedLeafRows::end_adding() { sts_end_write(store_); }

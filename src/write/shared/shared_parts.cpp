@@ -26,24 +26,30 @@ struct Cursor {
 // The one description of the segment's layout. It touches no memory.
 SharedParts lay_out(Cursor* cursor, const SharedParts::Header& header) {
     const WritePlan& plan = header.plan;
-    const size_t lanes = header.lanes;
+    const size_t leaves = header.leaves;
     const MemoryShares& memory = plan.memory;
     SharedParts parts{};
     parts.header = cursor->take<SharedParts::Header>(sizeof(SharedParts::Header));
     parts.policies = cursor->take<char>(header.policy_bytes);
-    parts.leaves = cursor->take_array<LeafFacts>(lanes);
-    parts.extents = cursor->take_array<LeafExtent>(lanes);
-    parts.file_ends = cursor->take_array<NewFileEnd>(lanes);
-    parts.statistics = cursor->take_array<LeafStatistics>(lanes);
-    parts.outcomes = cursor->take_array<RowOutcome>(memory.round_bytes / sizeof(RowOutcome));
-    parts.lock_requests = cursor->take<LeafLockRequests>(LeafLockRequests::size_for(lanes));
-    parts.index_backlog = cursor->take<IndexBacklog>(IndexBacklog::size_for(lanes, memory.backlog_bytes));
+    parts.change = cursor->take<char>(header.change_bytes);
+    parts.leaves = cursor->take_array<LeafFacts>(leaves);
+    parts.extents = cursor->take_array<LeafExtent>(leaves);
+    parts.file_ends = cursor->take_array<NewFileEnd>(leaves);
+    parts.statistics = cursor->take_array<LeafStatistics>(leaves);
+    parts.outcomes = cursor->take_array<RowOutcome>(SharedParts::round_rows(plan));
+    if (plan.is_attempt()) {
+        parts.change_outcomes = cursor->take_array<ChangeOutcome>(parts.outcomes.size());
+        parts.change_counts = cursor->take_array<ChangeCounts>(plan.writers);
+        parts.leaf_gates = cursor->take_array<Gate>(leaves);
+    }
+    parts.lock_requests = cursor->take<LeafLockRequests>(LeafLockRequests::size_for(leaves));
+    parts.index_backlog = cursor->take<IndexBacklog>(IndexBacklog::size_for(leaves, memory.backlog_bytes));
     parts.decoding_gate = cursor->take<Gate>(sizeof(Gate));
     parts.new_toast_gate = cursor->take<Gate>(sizeof(Gate));
     parts.line_log = memory.line_log_bytes > 0 ? cursor->take<LineLog>(memory.line_log_bytes) : nullptr;
     parts.changed_leaf_rows = cursor->take<ChangedLeafRows::Shared>(ChangedLeafRows::Shared::size_for(plan.writers));
     parts.buffer_rings = cursor->take<char>(plan.writers * pg::BufferRing::size_for(buffers_in_ring(plan)));
-    parts.queues = cursor->take<BatchQueues>(BatchQueues::size_for(plan, lanes));
+    parts.queues = cursor->take<BatchQueues>(BatchQueues::size_for(plan, leaves));
     return parts;
 }
 
@@ -53,10 +59,21 @@ SharedParts lay_out(dsm_segment* segment, const SharedParts::Header& header) {
 }
 
 SharedParts::Header header_for(const Admission& admission) {
-    return {admission.plan, admission.target, admission.leaves.size(), strlen(admission.policies) + 1, 0, {}};
+    return {admission.plan,
+            admission.target,
+            admission.leaves.size(),
+            strlen(admission.policies) + 1,
+            strlen(admission.change) + 1,
+            0,
+            {}};
 }
 
 }  // namespace
+
+size_t SharedParts::round_rows(const WritePlan& plan) {
+    return plan.is_attempt() ? 2 * plan.memory.round_bytes / (sizeof(RowOutcome) + sizeof(ChangeOutcome))
+                             : plan.memory.round_bytes / sizeof(RowOutcome);
+}
 
 size_t SharedParts::size_for(const Admission& admission) {
     Cursor cursor{0};
@@ -66,7 +83,7 @@ size_t SharedParts::size_for(const Admission& admission) {
 
 SharedParts SharedParts::create(dsm_segment* segment, const Admission& admission) {
     const WritePlan& plan = admission.plan;
-    const size_t lanes = admission.leaves.size();
+    const size_t leaves = admission.leaves.size();
     Assert(dsm_segment_map_length(segment) >= size_for(admission));
     pg::poison_new_shared_memory(dsm_segment_address(segment), size_for(admission) - plan.memory.queue_bytes);
 
@@ -74,12 +91,15 @@ SharedParts SharedParts::create(dsm_segment* segment, const Admission& admission
     new (parts.header) Header(header_for(admission));
     pg_atomic_init_u32(&parts.header->index_builds_taken, 0);
     std::memcpy(parts.policies, admission.policies, parts.header->policy_bytes);
+    std::memcpy(parts.change, admission.change, parts.header->change_bytes);
+    std::ranges::fill(parts.change_counts, ChangeCounts{});
+    std::uninitialized_default_construct(parts.leaf_gates.begin(), parts.leaf_gates.end());
     std::ranges::copy(admission.leaves, parts.leaves.begin());
     std::uninitialized_default_construct(parts.extents.begin(), parts.extents.end());
     std::uninitialized_default_construct(parts.file_ends.begin(), parts.file_ends.end());
     std::uninitialized_default_construct(parts.statistics.begin(), parts.statistics.end());
-    new (parts.lock_requests) LeafLockRequests(lanes);
-    new (parts.index_backlog) IndexBacklog(lanes, plan.memory.backlog_bytes);
+    new (parts.lock_requests) LeafLockRequests(leaves);
+    new (parts.index_backlog) IndexBacklog(leaves, plan.memory.backlog_bytes);
     new (parts.decoding_gate) Gate();
     new (parts.new_toast_gate) Gate();
     if (parts.line_log != nullptr) {

@@ -10,7 +10,7 @@
 #include "braid/write/report/bulk_writes.hpp"
 #include "braid/write/report/last_write.hpp"
 #include "braid/write/statement/insert_node.hpp"
-#include "braid/write/statement/insert_planner.hpp"
+#include "braid/write/statement/write_planner.hpp"
 
 namespace braid::write {
 namespace {
@@ -79,10 +79,10 @@ PlannedStmt* make_statement(const CopyRequest& request, const Admission& admissi
     statement->canSetTag = true;
     statement->planTree = &insert->plan;
     statement->rtable = request.names->p_rtable;
-    PlannedInsert details;
+    PlannedWrite details;
     details.source = plan.source;
     details.known_large = true;
-    put_node_under_modify_table(statement, details);
+    put_node_under(insert, details);
     return statement;
 }
 
@@ -101,7 +101,7 @@ uint64 run(const CopyRequest& request, Admission* admission, Leader* leader) {
 
     PlanState* top = ExecInitNode(statement->planTree, estate, 0);
     InsertNode* node = InsertNode::below(top);
-    node->parent = castNode(ModifyTableState, top);
+    node->attach(castNode(ModifyTableState, top));
     node->admission = admission;
     node->leader = leader;
     CopyScan* scan = CopyScan::Methods::state_of(node->child());

@@ -6,9 +6,10 @@
 #include "braid/pg/unsafe/new_table_receiver.hpp"
 #include "braid/write/plan/source_traits.hpp"
 #include "braid/write/run/worker_main.hpp"
-#include "braid/write/statement/insert_admission.hpp"
 #include "braid/write/statement/insert_node.hpp"
+#include "braid/write/statement/modify_node.hpp"
 #include "braid/write/statement/new_table_hooks.hpp"
+#include "braid/write/statement/statement_admission.hpp"
 #include "braid/write/statement/statement_records.hpp"
 
 namespace braid::write {
@@ -22,11 +23,11 @@ bool is_insert(const PlannedStmt* statement) {
     return statement->commandType == CMD_INSERT && IsA(statement->planTree, ModifyTable);
 }
 
-std::optional<PlannedInsert> details_of(const PlannedStmt* statement) {
+std::optional<PlannedWrite> details_of(const PlannedStmt* statement) {
     if (!is_insert(statement) || !InsertNode::Methods::is(outerPlan(statement->planTree))) {
         return std::nullopt;
     }
-    return PlannedInsert::from_private(castNode(CustomScan, outerPlan(statement->planTree))->custom_private);
+    return PlannedWrite::from_private(castNode(CustomScan, outerPlan(statement->planTree))->custom_private);
 }
 
 // A parallel source gives its rows in another order than stock's, so it runs only when the load will too. Otherwise
@@ -34,7 +35,8 @@ std::optional<PlannedInsert> details_of(const PlannedStmt* statement) {
 std::pair<Admission*, Leader*> try_parallel_statement(QueryDesc* query, PlannedStmt* parallel, int flags) {
     Admission* admission = has_temporary_value(query->params)
                                ? nullptr
-                               : admit_insert(parallel, details_of(parallel).value_or(PlannedInsert{}));
+                               : admit_insert(parallel, castNode(ModifyTable, parallel->planTree),
+                                              details_of(parallel).value_or(PlannedWrite{}));
     if (admission == nullptr || admission->blockers.force_fallback()) {
         return {};
     }
@@ -46,10 +48,27 @@ std::pair<Admission*, Leader*> try_parallel_statement(QueryDesc* query, PlannedS
     return {admission, leader};
 }
 
+void attach_node(ModifyTableState* write) {
+    if (InsertNode* load = InsertNode::below(&write->ps)) {
+        load->attach(write);
+    } else if (ModifyNode* change = ModifyNode::below(&write->ps)) {
+        change->attach(write);
+    }
+}
+
+// Rows that were written ahead of a caller who stops early would stay written.
+void keep_on_stock(PlanState* write) {
+    if (InsertNode* load = InsertNode::below(write)) {
+        load->details.caller_allows_workers = false;
+    } else if (ModifyNode* change = ModifyNode::below(write)) {
+        change->details.caller_allows_workers = false;
+    }
+}
+
 void start_executor(QueryDesc* query, int flags) {
     const bool is_recorded = writes_rows(query->plannedstmt) && (flags & EXEC_FLAG_EXPLAIN_ONLY) == 0;
     const TimestampTz started_at = is_recorded ? GetCurrentTimestamp() : 0;
-    const std::optional<PlannedInsert> details = details_of(query->plannedstmt);
+    const std::optional<PlannedWrite> details = details_of(query->plannedstmt);
     MemoryContext admission_memory = nullptr;
     std::pair<Admission*, Leader*> admitted;
     if (details && details->parallel_statement != nullptr) {
@@ -64,9 +83,11 @@ void start_executor(QueryDesc* query, int flags) {
         NewTableNode::of(query)->details = *new_table;
     }
 
+    if (writes_rows(query->plannedstmt)) {
+        for_each_write(query, attach_node);
+    }
     if (details) {
         InsertNode* node = InsertNode::below(query->planstate);
-        node->parent = castNode(ModifyTableState, query->planstate);
         node->admission = admitted.first;
         node->leader = admitted.second;
     }
@@ -81,11 +102,8 @@ void start_executor(QueryDesc* query, int flags) {
 // Only now is it known where the rows go, and whether the caller stops the statement after some of them.
 template <typename... Rest>
 void run_executor(QueryDesc* query, ScanDirection direction, uint64 row_limit, Rest... rest) {
-    if (InsertNode* node = query->plannedstmt->hasReturning && is_insert(query->plannedstmt)
-                               ? InsertNode::below(query->planstate)
-                               : nullptr) {
-        node->receiver = query->dest;
-        node->details.caller_allows_workers = node->details.caller_allows_workers && row_limit == 0;
+    if (row_limit != 0 && query->plannedstmt->hasReturning && IsA(query->planstate, ModifyTableState)) {
+        keep_on_stock(query->planstate);
     }
     const bool fills_table = pg::fills_new_table(query->dest);
     if (NewTableNode* node = fills_table ? NewTableNode::of(query) : nullptr) {

@@ -3,38 +3,27 @@
 #include "braid/pg/nodes.hpp"
 #include "braid/write/report/bulk_writes.hpp"
 #include "braid/write/report/fallback_notice.hpp"
-#include "braid/write/run/triggers_and_returning.hpp"
-#include "braid/write/statement/insert_admission.hpp"
+#include "braid/write/run/insert_steps.hpp"
+#include "braid/write/statement/statement_admission.hpp"
 #include "braid/write/statement/write_explain.hpp"
 
 namespace braid::write {
-namespace {
-
-// A load of unknown size counts as bulk once stock has spent several times longer on it than surveying the target
-// and reserving memory will take. That is at kBulkRows, and later among many partitions.
-constexpr uint64 kMoreRowsPerPartition = 16;
-
-// Wide or toasted rows are worth the survey much sooner. Weighing them all would slow small statements.
-constexpr uint64 kBytesBeforeBulk = 2 * 1024 * 1024;
-constexpr uint64 kRowsPerWeighing = 64;
-
-uint64 rows_before_bulk(const ModifyTableState* parent) {
-    Relation target = parent->rootResultRelInfo->ri_RelationDesc;
-    if (target->rd_rel->relkind != RELKIND_PARTITIONED_TABLE) {
-        return kBulkRows;
-    }
-    const int partitions = PartitionDirectoryLookup(parent->ps.state->es_partition_directory, target)->nparts;
-    return kBulkRows + kMoreRowsPerPartition * partitions;
-}
-
-}  // namespace
 
 InsertNode* InsertNode::below(PlanState* modify_table) {
     return Methods::is(outerPlan(modify_table->plan)) ? Methods::state_of(outerPlanState(modify_table)) : nullptr;
 }
 
+void InsertNode::attach(ModifyTableState* write) {
+    parent = write;
+    detour.install<InsertNode>(write);
+}
+
+Admission* InsertNode::admit() const {
+    return admit_insert(estate()->es_plannedstmt, castNode(ModifyTable, parent->ps.plan), details);
+}
+
 void InsertNode::begin(EState* estate, int flags) {
-    details = PlannedInsert::from_private(castNode(CustomScan, scan.ss.ps.plan)->custom_private);
+    details = PlannedWrite::from_private(castNode(CustomScan, scan.ss.ps.plan)->custom_private);
     outerPlanState(this) = ExecInitNode(outerPlan(scan.ss.ps.plan), estate, flags);
     scan.ss.ps.resultopsfixed = false;  // the source's slots go up as they are
 }
@@ -63,16 +52,14 @@ TupleTableSlot* InsertNode::decide_with_next_row() {
     }
     // Fetching first lets a function in FROM finish outside parallel mode, and spares an empty load a transaction id.
     TupleTableSlot* row = ExecProcNode(child());
-    if (rows_passed == 0 && !details.known_large) {
-        rows_to_pass = rows_before_bulk(parent);
-    }
-    const bool has_many_rows = rows_passed++ >= rows_to_pass;
-    if (!has_many_rows && (admission != nullptr || !has_proved_heavy(row))) {
+    const BulkThreshold::Size size = details.known_large ? BulkThreshold::Size::Many : threshold.add(parent, row);
+    const bool has_many_rows = size == BulkThreshold::Size::Many;
+    if (size == BulkThreshold::Size::Small) {
         return pass_on(row);
     }
 
     if (admission == nullptr) {
-        admission = admit_insert(estate()->es_plannedstmt, details);
+        admission = admit();
         leader = admission->blockers.force_fallback() || TupIsNull(row) ? nullptr : Leader::reserve(admission);
     }
     if (leader != nullptr && !TupIsNull(row)) {
@@ -89,16 +76,6 @@ TupleTableSlot* InsertNode::decide_with_next_row() {
     }
     phase = Phase::Stock;
     return pass_on(row);
-}
-
-bool InsertNode::has_proved_heavy(TupleTableSlot* row) {
-    if (rows_passed % kRowsPerWeighing != 0 || TupIsNull(row)) {
-        return false;
-    }
-    buffer::RowFormer scales(0);
-    scales.measure(row, CurrentMemoryContext);
-    bytes_passed += kRowsPerWeighing * scales.weight();
-    return bytes_passed >= kBytesBeforeBulk;
 }
 
 TupleTableSlot* InsertNode::pass_on(TupleTableSlot* row) {
@@ -121,16 +98,17 @@ TupleTableSlot* InsertNode::run_load(TupleTableSlot* first_row) {
         leader->write_whole_source(first_row);
         return finish_load();
     }
-    auto* steps = pg::make<TriggersAndReturning>(parent, receiver, *leader);
+    auto* steps = pg::make<InsertSteps>(parent, leader->plan(), leader->leaves(), leader->buffer_ring(),
+                                        pg::make<LeadersIndexes>(&leader->locks(), leader->leaves().size(), estate()));
     rounds = pg::make<Rounds>(leader, steps, source, first_row);
     phase = Phase::Rounds;
     return next_from_rounds();
 }
 
 TupleTableSlot* InsertNode::next_from_rounds() {
-    const Rounds::StockRow next = rounds->next();
-    if (next.row == nullptr) {
-        return finish_load();
+    const NextRow next = rounds->next();
+    if (next.kind != NextRow::Kind::ForStock) {
+        return next.kind == NextRow::Kind::Returning ? detour.send(next.row) : finish_load();
     }
     if (!OidIsValid(next.foreign_leaf)) {
         return pass_on(next.row);
@@ -144,11 +122,9 @@ TupleTableSlot* InsertNode::finish_load() {
     if (parent->canSetTag) {
         estate()->es_processed += leader->rows_written();
     }
-    // Under ON CONFLICT, EXPLAIN works out the rows inserted from these two counts. A write from a rule has no other.
-    const bool has_conflicts = castNode(ModifyTable, parent->ps.plan)->onConflictAction != ONCONFLICT_NONE;
-    if ((has_conflicts || !parent->canSetTag) && scan.ss.ps.instrument != nullptr) {
-        InstrUpdateTupleCount(scan.ss.ps.instrument, leader->rows_written() + leader->rows_skipped());
-        InstrCountTuples2(parent, leader->rows_skipped());
+    // A write in a CTE or from a rule has no other count.
+    if (!parent->canSetTag && scan.ss.ps.instrument != nullptr) {
+        InstrUpdateTupleCount(scan.ss.ps.instrument, static_cast<double>(leader->rows_written()));
     }
     changed_leaf_slot = ExecInitExtraTupleSlot(estate(), ExecGetResultType(child()), &TTSOpsMinimalTuple);
     phase = Phase::ChangedLeaves;
@@ -164,7 +140,7 @@ TupleTableSlot* InsertNode::next_changed_leaf_row() {
 }
 
 void InsertNode::explain(ExplainState* output) {
-    const Admission* verdict = admission != nullptr ? admission : admit_insert(estate()->es_plannedstmt, details);
+    const Admission* verdict = admission != nullptr ? admission : admit();
     explain_write(details.source, verdict->blockers.fallback_reasons(), report, output);
 }
 

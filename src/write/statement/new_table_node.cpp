@@ -12,7 +12,7 @@ namespace {
 class NoSteps final : public LeaderSteps {
 public:
     TupleTableSlot* before(LaneId /*lane*/, TupleTableSlot* row) override { return row; }
-    void after(LaneId /*lane*/, const RowOutcome& /*outcome*/) override {}
+    TupleTableSlot* after(LaneId /*lane*/, const RowOutcome& /*outcome*/) override { return nullptr; }
     void note_unsurveyed_leaf() override {}
     void end_round() override {}
     void finish(bool /*others_have_written*/) override {}

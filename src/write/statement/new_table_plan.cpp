@@ -4,7 +4,7 @@
 #include "braid/settings.hpp"
 #include "braid/write/plan/parallel_source.hpp"
 #include "braid/write/plan/source_traits.hpp"
-#include "braid/write/statement/insert_admission.hpp"
+#include "braid/write/statement/statement_admission.hpp"
 
 namespace braid::write {
 namespace {
@@ -69,6 +69,9 @@ std::optional<NewTableNode::Details> plan_new_table(QueryDesc* query, const pg::
 
     request.code.source.collect(pg::as_node(call.query), traits.early_function);
     check_query(stock, &request.blockers);
+    if (stock->hasModifyingCTE) {
+        request.blockers.add("the WITH clause", "changes data", "Create the table first, and fill it with INSERT.");
+    }
     if (!table.is_ordinary_heap) {
         request.blockers.add("the new table", "is not an ordinary heap table",
                              "Create it with USING heap, and without user_catalog_table.");

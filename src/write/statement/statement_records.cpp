@@ -4,10 +4,12 @@
 #include "braid/write/statement/statement_records.hpp"
 
 #include "braid/pg/nodes.hpp"
+#include "braid/pg/subtransaction.hpp"
 #include "braid/pg/unsafe/new_table_receiver.hpp"
 #include "braid/settings.hpp"
 #include "braid/write/report/last_write.hpp"
 #include "braid/write/statement/insert_node.hpp"
+#include "braid/write/statement/modify_node.hpp"
 #include "braid/write/statement/new_table_node.hpp"
 
 namespace braid::write {
@@ -33,20 +35,6 @@ std::optional<TimestampTz> start_of(const QueryDesc* query) {
         }
     }
     return std::nullopt;
-}
-
-// Calls `use` on each of the statement's ModifyTable nodes, those of its CTEs first.
-template <typename Use>
-void for_each_write(const QueryDesc* query, Use use) {
-    for (int i = list_length(query->estate->es_auxmodifytables) - 1; i >= 0; --i) {
-        auto* node = list_nth_node(ModifyTableState, query->estate->es_auxmodifytables, i);
-        if (&node->ps != query->planstate) {
-            use(node);
-        }
-    }
-    if (IsA(query->planstate, ModifyTableState)) {
-        use(castNode(ModifyTableState, query->planstate));
-    }
 }
 
 // The server does not count the rows of a write in a CTE or from a rule. They are those that it returns, if it has
@@ -88,30 +76,30 @@ bool has_row_source(const PlannedStmt* statement) {
 }
 
 // braid.force makes every statement a bulk write, but not those that triggers and foreign keys run for each row.
-bool counts_as_bulk(uint64 rows) { return rows >= kBulkRows || (settings::force && !inside_trigger()); }
+bool counts_as_bulk(uint64 rows) { return rows >= kBulkRows || (settings::force && !pg::inside_trigger()); }
 
-const char* reason_for_stock_plan(const QueryDesc* query, const ModifyTableState* write) {
-    if (&write->ps != query->planstate) {
-        return psprintf("the %s is inside a WITH clause, where it is not parallel. Run it as a statement of its own.",
-                        name_of(command_of(write)));
+// Null if the write has kept its stock plan.
+const WriteReport* report_of(PlanState* write) {
+    if (const InsertNode* load = InsertNode::below(write)) {
+        return &load->report;
     }
-    if (write->operation != CMD_INSERT) {
-        return blocker_of(command_of(write)).sentence();
-    }
-    return kExpectedFewRows;
+    const ModifyNode* change = ModifyNode::below(write);
+    return change != nullptr ? &change->report : nullptr;
 }
 
 void record_write(const QueryDesc* query, ModifyTableState* write, TimestampTz started_at) {
     const Oid target = RelationGetRelid(write->rootResultRelInfo->ri_RelationDesc);
     const uint64 rows = rows_of(write);
-    if (const InsertNode* node = InsertNode::below(&write->ps)) {
+    if (const WriteReport* report = report_of(&write->ps)) {
         // A plan that was only expected to be large does not make a few rows a bulk write.
-        if (node->report.is_bulk && (node->report.fallback_reasons != NIL || counts_as_bulk(rows))) {
-            record_bulk_write(Command::Insert, target, started_at, rows, node->report);
+        const bool has_fallen_back =
+            report->fallback_reasons != NIL && (write->operation == CMD_INSERT || !pg::inside_trigger());
+        if (has_fallen_back || (counts_as_bulk(rows) && (report->is_bulk || write->operation != CMD_INSERT))) {
+            record_bulk_write(command_of(write), target, started_at, rows, *report);
         }
     } else if (counts_as_bulk(rows) &&
                (rows > 1 || write->operation != CMD_INSERT || has_row_source(query->plannedstmt))) {
-        record_bulk_write(command_of(write), target, started_at, rows, {}, reason_for_stock_plan(query, write));
+        record_bulk_write(command_of(write), target, started_at, rows, {}, kExpectedFewRows);
     }
 }
 
@@ -131,30 +119,14 @@ void update_last_write(const QueryDesc* query) {
     if (!query->plannedstmt->canSetTag || !IsA(query->planstate, ModifyTableState)) {
         return;
     }
-    const uint64 rows = query->estate->es_processed;
-    if (query->operation == CMD_MERGE) {
-        WriteReport report;
-        report.fallback_reasons = pg::list_of({blocker_of(Command::Merge).sentence()});
-        remember_last_write(rows, &report);
-    } else if (const InsertNode* node = InsertNode::below(query->planstate)) {
-        remember_last_write(rows, &node->report);
-    } else if (query->operation == CMD_INSERT && has_row_source(query->plannedstmt)) {
-        remember_last_write(rows, nullptr);
+    const WriteReport* report = report_of(query->planstate);
+    if (query->operation == CMD_MERGE ||
+        (query->operation == CMD_INSERT && (report != nullptr || has_row_source(query->plannedstmt)))) {
+        remember_last_write(query->estate->es_processed, report);
     }
 }
 
 }  // namespace
-
-Blocker blocker_of(Command command) {
-    Assert(command != Command::Insert && command != Command::Copy);
-    const char* name = name_of(command);
-    if (command == Command::Merge) {
-        return {name, "may update or delete rows, which parallel mode forbids",
-                "Insert the new rows with INSERT ... SELECT.", false};
-    }
-    return {name, "changes rows, which parallel mode forbids",
-            "To spread it over several transactions and workers, use a backfill.", false};
-}
 
 void note_start_of_write(QueryDesc* query, TimestampTz started_at) {
     pg::in_context(query->estate->es_query_cxt, [&] {

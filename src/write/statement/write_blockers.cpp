@@ -8,7 +8,7 @@
 #include "braid/write/plan/narrowing_reasons.hpp"
 #include "braid/write/plan/target_survey.hpp"
 #include "braid/write/statement/copy_hook.hpp"
-#include "braid/write/statement/insert_admission.hpp"
+#include "braid/write/statement/statement_admission.hpp"
 #include "braid/write/statement/statement_records.hpp"
 
 namespace braid::write {
@@ -27,15 +27,17 @@ void check_columns(Relation table, CodeJudge& judge) {
     judge.check(code, CodePlace::Source, {RelationRelationId, RelationGetRelid(table)});
 }
 
-void check_load(Relation table, Blockers* blockers) {
+void check_write(Relation table, RowEvents events, Blockers* blockers) {
     if (!settings::enable_write) {
         blockers->add("braid.enable_write", "is off", "Turn it on.");
     }
-    check_session(blockers);
+    check_session(events, blockers);
     CodeGraph code(RelationGetRelid(table));
-    TargetSurvey survey(&code, blockers);
+    TargetSurvey survey(&code, blockers, events);
     const std::span<const LeafFacts> leaves = survey.survey(RelationGetRelid(table));
-    check_columns(table, survey.judge());
+    if (events.inserts) {
+        check_columns(table, survey.judge());
+    }
     add_table_narrowings(RelationGetRelid(table), leaves, survey.work(), blockers);
     add_server_narrowings(blockers);
 }
@@ -43,19 +45,21 @@ void check_load(Relation table, Blockers* blockers) {
 // With no command, it is for INSERT and COPY alike. What stops only COPY then counts as narrowing.
 void check_command(Relation table, const char* command, Blockers* blockers) {
     const auto is = [&](const char* name) { return command != nullptr && pg_strcasecmp(command, name) == 0; };
-    if (command == nullptr || is("insert") || is("copy")) {
-        check_load(table, blockers);
-        if (std::optional<Blocker> order = is("insert") ? std::nullopt : preload_order_blocker()) {
-            order->only_narrows = command == nullptr;
-            blockers->add(*order);
-        }
-    } else if (is("upsert")) {
-        blockers->add(kUpsertBlocker);
-    } else if (is("update") || is("delete") || is("merge")) {
-        blockers->add(blocker_of(is("update") ? Command::Update : is("delete") ? Command::Delete : Command::Merge));
-    } else {
+    const bool is_load = command == nullptr || is("insert") || is("copy");
+    const bool finds_rows = is("update") || is("delete") || is("merge");
+    if (!is_load && !finds_rows && !is("upsert")) {
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("unknown command \"%s\"", command),
                 errhint("Use insert, copy, update, delete, upsert or merge."));
+    }
+    check_write(table, {!is("update") && !is("delete"), !is_load && !is("delete"), is("delete") || is("merge")},
+                blockers);
+    if (std::optional<Blocker> order = is_load && !is("insert") ? preload_order_blocker() : std::nullopt) {
+        order->only_narrows = command == nullptr;
+        blockers->add(*order);
+    }
+    if (finds_rows && table->rd_rel->relkind == RELKIND_RELATION &&
+        find_inheritance_children(RelationGetRelid(table), NoLock) != NIL) {
+        blockers->add(inheritance_blocker(RelationGetRelid(table)));
     }
 }
 

@@ -26,6 +26,16 @@ void with_query_memory(EState* estate, MemoryContext memory, Body body) {
     estate->es_query_cxt = statement_memory;
 }
 
+// Starts a second plan of a statement whose privileges have been checked, so that no audit hook hears of it twice.
+inline void start_executor_unaudited(QueryDesc* query, int flags) {
+    const ExecutorCheckPerms_hook_type audit = std::exchange(ExecutorCheckPerms_hook, nullptr);
+    PG_TRY();
+    { standard_ExecutorStart(query, flags | EXEC_FLAG_SKIP_TRIGGERS); }
+    PG_FINALLY();
+    { ExecutorCheckPerms_hook = audit; }
+    PG_END_TRY();
+}
+
 // TriggerEnabled() reads this field for each row. The trigger must be from a ResultRelInfo, which has its own copy.
 inline void set_trigger_firing(Trigger* statements_copy, char firing) { statements_copy->tgenabled = firing; }
 

@@ -14,9 +14,10 @@ inline void skip_index_in_executor(ResultRelInfo* table, int position) {
 
 // For a B-tree, index_insert() and btinsert() only form the entry and then make this call. The check for serializable
 // conflicts is inside it.
-inline void insert_btree_entry(Relation table, Relation index, IndexTuple entry) {
+inline void insert_btree_entry(Relation table, Relation index, IndexTuple entry, bool key_is_unchanged) {
     Assert(index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indimmediate);
-    _bt_doinsert(index, entry, index->rd_index->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false, table);
+    _bt_doinsert(index, entry, index->rd_index->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, key_is_unchanged,
+                 table);
 }
 
 enum class IndexedRows : bool { None, All };

@@ -21,6 +21,9 @@ void expand_target_list(Query* query);
 // statement has a transaction id.
 PlannedStmt* plan_as_select(const PlannerCall& call);
 
+// The same for an UPDATE, DELETE or MERGE, which keeps its label. Its parameters must not be null.
+PlannedStmt* plan_change_in_parallel(const PlannerCall& call);
+
 // For planner hooks: whether this is the top level of that statement.
 bool is_planned_as_select(const PlannerInfo* root);
 

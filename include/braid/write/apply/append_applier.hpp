@@ -3,6 +3,7 @@
 #include "braid/buffer/flat_row.hpp"
 #include "braid/pg/unsafe/tuple_carrier.hpp"
 #include "braid/write/apply/sorted_index_runs.hpp"
+#include "braid/write/apply/write_guards.hpp"
 #include "braid/write/pipeline/row_applier.hpp"
 #include "braid/write/shared/shared_parts.hpp"
 
@@ -35,23 +36,21 @@ protected:
 
     EState* estate_;
     const WriteTarget& target_;
+    OpenLeaves leaves_;
+    SortedIndexRuns sorted_runs_;
+    WriteGuards guards_;
     bool may_toast_ = false;  // the rows that are being stored
 
 private:
     bool prepare_row(OpenLeaf* leaf, HeapTuple row);
     void check_row(OpenLeaf* leaf, TupleTableSlot* row);
     uint32 flush(OpenLeaf* leaf);
-    List* open_toast_sources(OpenLeaf* leaf);
-    void insert_into_heap(OpenLeaf* leaf, std::span<Row> rows);
     void index_stored_rows(OpenLeaf* leaf, std::span<Row> rows);
     void index_row_by_row(OpenLeaf* leaf, std::span<Row> rows);
 
-    Gate* decoding_gate_;
     LineLog* lines_;
     std::span<RowOutcome> outcomes_;  // empty unless the leader has steps to take after the rows
-    OpenLeaves leaves_;
-    SortedIndexRuns sorted_runs_;
-    MemoryContext scratch_;  // reset after each flush
+    MemoryContext scratch_;           // reset after each flush
     TupleTableSlot* target_slot_;
     std::span<Row> rows_;
     std::span<TupleTableSlot*> carriers_;  // of rows_

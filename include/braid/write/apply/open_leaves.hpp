@@ -23,12 +23,15 @@ struct OpenLeaf {
     // Where in `info` the indexes are that get their entries in sorted runs.
     std::array<int, kMostSortedIndexes> sorted_positions;
     size_t sorted_count;
+    // Whether the statement updates rows and leaves that index's columns alone. A B-tree then tidies up before a split.
+    std::array<bool, kMostSortedIndexes> sorted_key_is_unchanged;
     bool has_row_by_row_indexes;
 
     [[nodiscard]] Relation table() const { return info.ri_RelationDesc; }
 };
 
-// The leaves that one writer has open. Their number is capped, because each takes memory.
+// The leaves that one writer has open. In a load their number is capped, because each takes memory. A change
+// keeps all open, as on stock.
 class OpenLeaves {
 public:
     struct Setup {
@@ -55,16 +58,24 @@ public:
         return by_lane_[lane];
     }
     [[nodiscard]] std::span<OpenLeaf*> all() const { return in_order_.first(std::min(opened_, in_order_.size())); }
+    // Sets up another ResultRelInfo for an open leaf, and returns its map from the target's layout.
+    TupleConversionMap* init_info(ResultRelInfo* info, Relation table) const;
     [[nodiscard]] BufferAccessStrategy buffer_ring() const { return setup_.buffer_ring; }
 
     void prepare_toast(OpenLeaf* leaf);
     // After an insert that may have toasted, which locks the TOAST table once more for each value.
     static void drop_toast_locks(const OpenLeaf* leaf);
+    // Writing a row reads its out-of-line values from their TOAST tables, and nothing may be first opened while the
+    // worker's number is hidden. So this opens them, until the next call closes them.
+    void open_toast_sources(TupleTableSlot* row);
+    void close_toast_sources();
+
     void close_all();
 
 private:
     OpenLeaf* make_leaf(LaneId lane, MemoryContext memory);
     void prepare_policies(OpenLeaf* leaf) const;
+    void open_indexes(OpenLeaf* leaf) const;
     void close(OpenLeaf* leaf);
 
     Setup setup_;
@@ -72,6 +83,7 @@ private:
     std::span<OpenLeaf*> by_lane_;
     std::span<OpenLeaf*> in_order_;  // of opening, wrapping round
     size_t opened_ = 0;
+    List* toast_sources_ = NIL;
 };
 
 }  // namespace braid::write

@@ -26,7 +26,7 @@ private:
     // Returns false when the leaf had no rows waiting.
     bool run_job(OpenLeaf* leaf);
     void index_rows(OpenLeaf* leaf, std::span<const policy::StoredRow> rows, std::optional<uint32> job);
-    void insert_entries(OpenLeaf* leaf, int position, IndexTuple first, Tuplesortstate* rest,
+    void insert_entries(OpenLeaf* leaf, size_t sorted, IndexTuple first, Tuplesortstate* rest,
                         std::span<const policy::StoredRow> rows);
     size_t sort_some(OpenLeaf* leaf, int position, std::span<const policy::StoredRow> rows, Tuplesortstate* sort);
 

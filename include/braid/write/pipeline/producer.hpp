@@ -10,7 +10,7 @@ namespace braid::write {
 // Routes source rows into a private buffer for each leaf, and hands full buffers to this process's writer.
 class Producer {
 public:
-    Producer(RowSource* source, const Router& router, Writer* writer, const MemoryShares& memory);
+    Producer(RowSource* source, const Router& router, Writer* writer, const WritePlan& plan);
 
     // Begins a round. Returns false when others have already read the source to its end.
     bool start();
@@ -54,6 +54,7 @@ private:
     RowSource* source_;
     const MemoryShares& memory_;
     Router router_;
+    LaneId lanes_;
     buffer::RowFormer former_;
     MemoryContext row_memory_;
     std::span<char> block_;

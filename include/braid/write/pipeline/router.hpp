@@ -16,7 +16,8 @@ public:
 
     LaneId route(TupleTableSlot* row);
     // kNoLane if the survey did not see that leaf.
-    [[nodiscard]] LaneId lane_of(Oid leaf) const;
+    [[nodiscard]] LaneId lane_of(Oid leaf) const { return lane_of(leaves_, leaf); }
+    static LaneId lane_of(std::span<const LeafFacts> leaves, Oid leaf);
     [[nodiscard]] LaneId lanes() const { return static_cast<LaneId>(leaves_.size()); }
     void close();
 

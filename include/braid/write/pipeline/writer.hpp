@@ -38,6 +38,7 @@ public:
     // Writes until the source has ended and the queues are empty, and has the applier finish.
     void finish_round();
 
+    [[nodiscard]] WriterId id() const { return id_; }
     [[nodiscard]] LeafLocks& locks() const { return *locks_; }
     // Whether this is a leader that leaves the work to workers, and has some.
     [[nodiscard]] bool abstains() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "braid/write/plan/change_recipe.hpp"
 #include "braid/write/plan/code_safety.hpp"
 #include "braid/write/plan/write_plan.hpp"
 #include "braid/write/plan/write_target.hpp"
@@ -11,6 +12,13 @@ struct StatementCode {
     CodeUses source;
     CodeUses policies;
     CodeUses after_row;
+    CodeUses changes;  // the actions of MERGE and ON CONFLICT on rows that exist
+};
+
+// Another write of the same statement, in a CTE or around one.
+struct OtherWrite {
+    Oid target;
+    RowEvents events;
 };
 
 // What a statement asks of the write path.
@@ -22,9 +30,11 @@ struct WriteRequest {
     bool keeps_order_on_disk;
     bool is_copy;
     bool known_large;
-    bool skips_conflicts;
+    std::optional<ChangeRecipe> change;  // unless it is a plain load
+    RowEvents events;
+    List* other_writes;  // of OtherWrite
     StatementCode code;
-    List* policies;     // the WithCheckOptions of row-level security, planned
+    List* policies;     // the WithCheckOptions of row-level security for new rows, planned
     LeaderWork work;    // that the statement itself leaves to the leader
     Blockers blockers;  // found in the statement itself
 };
@@ -36,7 +46,9 @@ struct Admission {
     WriteTarget target;
     std::span<LeafFacts> leaves;  // in OID order
     CodeGraph* code;
-    const char* policies;  // those that writers check, as text
+    // As text: the policies that writers check on new rows, and the ChangeRecipe if there is one.
+    const char* policies;
+    const char* change;
 };
 
 // Checks the session, the target and all code that would run. It locks no partition and reserves nothing. Null when the
@@ -47,6 +59,6 @@ Admission* admit(const WriteRequest& request);
 bool has_room_for(PlannedStmt* parallel_plan);
 
 // The blockers that come from the state of the session, whatever the statement.
-void check_session(Blockers* blockers);
+void check_session(RowEvents events, Blockers* blockers);
 
 }  // namespace braid::write

@@ -11,7 +11,9 @@ namespace braid::write {
 // body is unproved.
 class CodeGraph {
 public:
-    explicit CodeGraph(Oid target) : target_(target), memory_(CurrentMemoryContext) {}
+    // Reading one of `also_written` counts as reading the target.
+    explicit CodeGraph(Oid target, const List* also_written = NIL)
+        : target_(target), also_written_(also_written), memory_(CurrentMemoryContext) {}
 
     // A list of Routine::Call.
     List* calls_of(const CodeUses& uses);
@@ -34,6 +36,7 @@ private:
     void read_table(Routine* routine, const RangeTblEntry* entry, int line);
 
     Oid target_;
+    const List* also_written_;
     MemoryContext memory_;
     List* routines_ = NIL;
     List* target_tables_ = NIL;

@@ -22,6 +22,11 @@ struct CodeNeeds {
     bool reads_target = false;
 };
 
+// A change reads and writes each row in one writer, so no part of that can be left to the leader.
+constexpr const char* kNeedsLeaderInChange = "runs code that needs the leader, on rows that are being changed";
+constexpr const char* kSimplifyIt =
+    "Have the statement's query compute that value. braid.write_blockers() names the code.";
+
 // Follows the calls of some code through a CodeGraph, and adds a blocker for each thing that rules a parallel write
 // out.
 //

@@ -8,6 +8,16 @@
 
 namespace braid::write {
 
+// What a statement may do to a row.
+struct RowEvents {
+    bool inserts = true;
+    bool updates = false;
+    bool deletes = false;
+
+    [[nodiscard]] bool changes_rows() const { return updates || deletes; }
+    [[nodiscard]] bool stores_rows() const { return inserts || updates; }
+};
+
 // The steps of a write that only its leader may take.
 struct LeaderWork {
     bool before_rows;     // reading the source outside parallel mode, as a sequence needs, and the next two steps
@@ -15,7 +25,8 @@ struct LeaderWork {
     bool checks_rows;     // generated columns and constraints too
     bool after_rows;      // AFTER triggers, key checks, transition tables, view options, RETURNING, some indexes
     bool after_triggers;  // the user's own, which could delete a row before its keys are checked
-    bool keeps_order;     // ON CONFLICT and foreign leaves, which need only a single producer
+    bool keeps_order;     // ON CONFLICT and foreign leaves, which need a single producer
+    bool checks_updates_afterwards;  // against row-level security
 
     // Each step of a row comes after those before it, so they are the leader's too.
     void take_preparing() { before_rows = prepares_rows = true; }
@@ -24,9 +35,13 @@ struct LeaderWork {
     [[nodiscard]] bool needs_rounds() const { return before_rows || after_rows || keeps_order; }
 
     [[nodiscard]] LeaderWork with(const LeaderWork& other) const {
-        return {before_rows || other.before_rows,       prepares_rows || other.prepares_rows,
-                checks_rows || other.checks_rows,       after_rows || other.after_rows,
-                after_triggers || other.after_triggers, keeps_order || other.keeps_order};
+        return {before_rows || other.before_rows,
+                prepares_rows || other.prepares_rows,
+                checks_rows || other.checks_rows,
+                after_rows || other.after_rows,
+                after_triggers || other.after_triggers,
+                keeps_order || other.keeps_order,
+                checks_updates_afterwards || other.checks_updates_afterwards};
     }
 
     [[nodiscard]] bool covers(const LeaderWork& other) const { return with(other) == *this; }
@@ -44,10 +59,11 @@ struct LeafFacts {
     // whose bounds a concurrent ATTACH can narrow.
     bool check_bounds;
     bool has_parent_below_target;
+    bool has_referenced_parent;  // below the target, by a foreign key of its own; stock refuses to move its rows
     bool has_indexes;
     bool has_brin_index;
     bool has_triggers;
-    bool has_before_trigger;  // which may change the row's key
+    bool has_before_trigger;  // for inserts; it may change the row's key
     // No other session can reach its file, and that has no free space: it is new, or else empty and temporary.
     bool has_private_file;
     // The leader takes no lock to extend its heap or TOAST table. Only set for a new file.

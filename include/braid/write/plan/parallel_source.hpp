@@ -20,6 +20,10 @@ std::optional<ParallelSource> plan_parallel_source(const pg::PlannerCall& call, 
 std::optional<ParallelSource> plan_parallel_query(const pg::PlannerCall& call, const CodeUses& code,
                                                   const PlannedStmt* stock, bool may_be_partial);
 
+// The same for an UPDATE, DELETE or MERGE. Null unless its ModifyTable gets a partial source, with the columns of
+// `stock`'s and from no other tables.
+PlannedStmt* plan_partial_change(const pg::PlannerCall& call, const StatementCode& code, PlannedStmt* stock);
+
 void install_parallel_source_hooks();
 
 }  // namespace braid::write

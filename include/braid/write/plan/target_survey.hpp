@@ -1,7 +1,7 @@
 #pragma once
 
 #include "braid/write/plan/code_safety.hpp"
-#include "braid/write/plan/leaf_facts.hpp"
+#include "braid/write/plan/write_plan.hpp"
 
 namespace braid::write {
 
@@ -9,14 +9,14 @@ namespace braid::write {
 // locks no partition, so what it says of a leaf must be confirmed once that leaf is locked.
 class TargetSurvey {
 public:
-    TargetSurvey(CodeGraph* code, Blockers* blockers) : blockers_(blockers), judge_(code, blockers) {}
+    TargetSurvey(CodeGraph* code, Blockers* blockers, RowEvents events)
+        : blockers_(blockers), judge_(code, blockers), events_(events) {}
 
     // The leaves, in OID order.
     std::span<LeafFacts> survey(Oid target);
     // For a leaf that is now locked: nothing if it can no longer be written as `facts` says, and otherwise its
     // leaders_indexes().
-    static std::optional<List*> confirm(const LeafFacts& facts, const LeaderWork& work, bool is_target,
-                                        CodeGraph* code);
+    static std::optional<List*> confirm(const LeafFacts& facts, const WritePlan& plan, bool is_target, CodeGraph* code);
 
     // The indexes whose entries only the leader may add, for their access method or their functions.
     [[nodiscard]] List* leaders_indexes() const { return leaders_indexes_; }
@@ -30,6 +30,7 @@ private:
     bool check_storage(HeapTuple row);
     void check_foreign_leaf(LeafFacts* facts);
     void check_triggers(bool is_target, LeafFacts* facts);
+    void check_trigger(HeapTuple row, TupleDesc descriptor, bool is_target, LeafFacts* facts);
     void check_row_code(std::optional<Datum> expression, CodeJudge::User user);
     bool needs_leader(std::span<const Oid> operator_classes, CodePlace place, CodeJudge::User user);
     void check_constraints(Oid table);
@@ -41,6 +42,7 @@ private:
 
     Blockers* blockers_;
     CodeJudge judge_;
+    RowEvents events_;
     Oid target_ = InvalidOid;
     List* leaves_ = NIL;
     List* leaders_indexes_ = NIL;

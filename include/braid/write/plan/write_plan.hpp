@@ -18,8 +18,9 @@ enum class SourceKind : uint8_t {
 
 enum class ApplierKind : uint8_t {
     Append,
-    Pages,  // for the leaves with a private file, and Append for any others
-    SkipConflicts,
+    Pages,      // for the leaves with a private file, and Append for any others
+    Modify,     // UPDATE, DELETE and MERGE
+    Conflicts,  // ON CONFLICT
 };
 
 enum class WhyOneWriter : uint8_t { HasMore, Settings, TemporaryTable, SharedMemory };
@@ -35,7 +36,9 @@ struct WriteFacts {
     SourceKind source;
     bool is_copy;
     bool known_large;
-    bool skips_conflicts;
+    ApplierKind applier = ApplierKind::Append;  // that the command needs
+    RowEvents events;
+    bool runs_interpreted_code;
     bool keeps_order_on_disk;
     bool needs_stock_source;  // the planner could put code into workers that must stay in the leader
     bool source_has_gather;
@@ -75,6 +78,7 @@ struct MemoryShares {
     size_t queue_bytes;
     size_t backlog_bytes;   // rows that wait for a sorted run
     size_t round_bytes;     // for each of the leader's lists of a round's rows
+    size_t kept_bytes;      // the rows of a round that is an attempt
     size_t line_log_bytes;  // the line of COPY that each row came from
     size_t chunk_bytes;     // COPY's input on its way to the parsers
     size_t headroom;        // shared memory that must be free besides, for starting workers and for the source
@@ -92,7 +96,13 @@ struct WritePlan {
     SourceKind source;
     bool source_has_gather;
     ApplierKind applier;
+    RowEvents events;
     LeaderWork work;
+    // A leaf has one lane for new rows. In an attempt it also has this many with one writer at a time, among which its
+    // existing rows or its keys are divided.
+    int shards;
+    // Whether a process that has toasted must move on to an unused command id at once (see command_counter.hpp).
+    bool keeps_command_unused;
     int writers;
     WhyOneWriter why_one_writer;
     WorkerStart worker_start;
@@ -105,6 +115,15 @@ struct WritePlan {
 
     // Nothing if the write needs its rows from the stock source, and the facts name another.
     static std::optional<WritePlan> decide(const WriteFacts& facts, const Resources& resources);
+
+    // Where another session can hold the same rows, each round runs in a subtransaction and can give way to stock.
+    [[nodiscard]] bool is_attempt() const { return shards > 0; }
+    [[nodiscard]] size_t lanes_for(size_t leaves) const { return leaves * (shards + 1); }
+    // Shard 0 is for new rows. A leaf that takes one writer at a time has no use for more than one other.
+    [[nodiscard]] policy::LaneId lane_for(std::span<const LeafFacts> leaves, policy::LaneId leaf, uint32_t key) const {
+        const uint32_t shard = leaves[leaf].access == policy::Access::OneWriter ? 0 : key % shards;
+        return static_cast<policy::LaneId>((shard + 1) * leaves.size() + leaf);
+    }
 
     [[nodiscard]] policy::Access access_to(const LeafFacts& leaf) const;
     [[nodiscard]] bool builds_pages_of(const LeafFacts& leaf) const {

@@ -34,6 +34,8 @@ struct WriteReport {
     // The processes that wrote some of the statement's `rows`, and at least one.
     [[nodiscard]] int writers(uint64 rows) const;
     void merge_partitions(std::span<const PartitionReport> more);
+    // Adds a further part of the same statement.
+    void add(const WriteReport& part);
 };
 
 }  // namespace braid::write

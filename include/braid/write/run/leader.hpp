@@ -39,6 +39,7 @@ public:
     void release();
 
     [[nodiscard]] bool in_round() const { return phase_ == Phase::InRound; }
+    [[nodiscard]] const SharedParts& shared() const { return shared_; }
     [[nodiscard]] const WritePlan& plan() const { return shared_.header->plan; }
     [[nodiscard]] std::span<const LeafFacts> leaves() const { return shared_.leaves; }
     [[nodiscard]] std::span<RowOutcome> outcomes() const { return shared_.outcomes; }
@@ -46,11 +47,11 @@ public:
     [[nodiscard]] Producer& producer() const { return self_->producer(); }
     [[nodiscard]] LeafLocks& locks() const { return self_->locks(); }
     [[nodiscard]] uint64 rows_written() const { return rows_written_; }
-    [[nodiscard]] uint64 rows_skipped() const { return rows_skipped_; }
 
 private:
     enum class Phase : uint8_t { Reserved, BetweenRounds, InRound, Finished, Released };
 
+    void prepare_for_changes();
     void enter_parallel_mode();
     void start_writers();
     void account_for_round();
@@ -68,7 +69,6 @@ private:
     bool others_have_written_ = false;
     bool produces_ = false;
     uint64 rows_written_ = 0;
-    uint64 rows_skipped_ = 0;
     EState* statement_ = nullptr;
     RowSource* source_ = nullptr;
     WriteReport* report_ = nullptr;

@@ -10,7 +10,7 @@ public:
     LeadersIndexes(const LeafLocks* locks, size_t lanes, EState* estate);
 
     // Returns the indexes whose deferrable constraint the stored row may violate.
-    List* add_entries(LaneId lane, Relation table, TupleTableSlot* row);
+    List* add_entries(LaneId lane, Relation table, TupleTableSlot* row, pg::NewEntries entries);
     void close();
 
 private:

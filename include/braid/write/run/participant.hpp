@@ -30,6 +30,7 @@ private:
     ChangedLeafRows changed_leaf_rows_;
     RowApplier* applier_;
     Writer writer_;
+    bool is_attempt_;
     Producer* producer_ = nullptr;
 };
 

@@ -14,16 +14,11 @@ namespace braid::write {
 // When no step comes before the writers, filling and writing overlap.
 class Rounds {
 public:
-    struct StockRow {
-        TupleTableSlot* row;  // null at the end of the load
-        Oid foreign_leaf;
-    };
-
     Rounds(Leader* leader, LeaderSteps* steps, RowSource* source, TupleTableSlot* first_row);
 
     // Goes on until it meets a row that ModifyTable must insert: one for a foreign table, or for a leaf that has
-    // changed since the survey.
-    StockRow next();
+    // changed since the survey. It also stops for each row of RETURNING.
+    NextRow next();
 
 private:
     enum class Way : uint8_t {
@@ -39,13 +34,13 @@ private:
         uint64 is_spooled : 1;
     };
 
-    std::optional<StockRow> fill();
-    std::optional<StockRow> replay();
+    std::optional<NextRow> fill();
+    std::optional<NextRow> replay();
     Way way_of(LaneId lane);
     void store(LaneId lane, TupleTableSlot* row);
     void spool(LaneId lane, TupleTableSlot* row);
     uint32 log(LaneId lane, bool is_spooled);
-    [[nodiscard]] StockRow for_stock(LaneId lane, TupleTableSlot* row) const;
+    [[nodiscard]] NextRow for_stock(LaneId lane, TupleTableSlot* row) const;
 
     Leader* leader_;
     Producer& producer_;

@@ -24,7 +24,7 @@ struct WriterTotals {
 // this object. One LWLock guards all but the contents of the pages, which belong to whoever fills or has claimed them.
 class BatchQueues {
 public:
-    static size_t size_for(const WritePlan& plan, size_t lanes);
+    static size_t size_for(const WritePlan& plan, size_t leaves);
     // The calling process is the leader. The memory has size_for() bytes.
     BatchQueues(const WritePlan& plan, std::span<const LeafFacts> leaves);
 

@@ -6,7 +6,8 @@
 
 namespace braid::write {
 
-// Rows that no writer may store, because their leaf was attached or altered after the survey. They wait in temporary
+// Rows that no writer may store, because their leaf was attached or altered after the survey. In an attempt,
+// rows that another transaction has changed. They wait in temporary
 // files until the workers have gone, and the leader then inserts them on the stock path.
 class ChangedLeafRows {
 public:
@@ -26,6 +27,7 @@ public:
     ChangedLeafRows(Shared* shared, policy::WriterId writer, TupleDesc target);
 
     void add(buffer::Segment* batch);
+    void add(HeapTupleData row);
     void end_adding();
 
     // For the leader, once every writer has called end_adding().

@@ -2,7 +2,8 @@
 
 // The plain records that shared memory holds for each leaf or row.
 
-#include "braid/pg/unsafe/insert_count.hpp"
+#include "braid/pg/unsafe/row_counts.hpp"
+#include "braid/policy/dispatcher.hpp"
 
 namespace braid::write {
 
@@ -21,14 +22,46 @@ struct LeafExtent {
 
 // The table statistics that workers hand to the leader.
 struct LeafStatistics {
-    pg::InsertCount heap;
-    pg::InsertCount toast;
+    pg::RowCounts heap;
+    pg::RowCounts toast;
 };
 
 // What became of one row of a round. Its writer sets it, and the leader reads it once the workers have gone.
 struct RowOutcome {
     ItemPointerData place;  // invalid if the row was not stored
     bool needs_recheck;     // it may violate a deferrable key
+};
+
+enum class Change : uint8_t {
+    None,  // unless the row has a place, and so was inserted
+    Updated,
+    Deleted,
+    Moved,
+    ForStock,  // ModifyTable must take the source's row, as when another transaction has changed the target's
+};
+
+// What an attempt adds to a RowOutcome.
+struct ChangeOutcome {
+    ItemPointerData old_place;
+    Change change;
+    pg::NewEntries entries;
+    policy::LaneId moved_to;
+};
+
+// What an attempt's writers have done, for EXPLAIN.
+struct ChangeCounts {
+    uint64 source_rows;
+    uint64 inserted;
+    uint64 updated;
+    uint64 deleted;
+    uint64 conflicts;
+    uint64 filtered_conflicts;
+
+    void add(const ChangeCounts& more) {
+        *this = {source_rows + more.source_rows, inserted + more.inserted,
+                 updated + more.updated,         deleted + more.deleted,
+                 conflicts + more.conflicts,     filtered_conflicts + more.filtered_conflicts};
+    }
 };
 
 }  // namespace braid::write

@@ -13,24 +13,30 @@
 namespace braid::write {
 
 // One process's pointers to the parts of a write's shared memory segment. Whoever sets a process up hands each part to
-// the class that uses it. The spans are indexed by lane, but for `outcomes`.
+// the class that uses it. The spans are indexed by leaf, but for the outcomes and counts.
 struct SharedParts {
     struct Header {
         WritePlan plan;
         WriteTarget target;
-        size_t lanes;
+        size_t leaves;
         size_t policy_bytes;
+        size_t change_bytes;
         int progress_slot;
         pg_atomic_uint32 index_builds_taken;
     };
 
     Header* header;
     char* policies;
+    char* change;
     std::span<LeafFacts> leaves;
     std::span<LeafExtent> extents;
     std::span<NewFileEnd> file_ends;
     std::span<LeafStatistics> statistics;
     std::span<RowOutcome> outcomes;
+    // These three are empty unless the write is an attempt.
+    std::span<ChangeOutcome> change_outcomes;
+    std::span<ChangeCounts> change_counts;  // of each writer
+    std::span<Gate> leaf_gates;             // for a leaf's rule on who may write at once, which spans several lanes
     LeafLockRequests* lock_requests;
     IndexBacklog* index_backlog;
     // Logical decoding reassembles a transaction's TOAST chunks in one table, and empties it after any row of any
@@ -44,6 +50,8 @@ struct SharedParts {
     char* buffer_rings;
     BatchQueues* queues;
 
+    // The most rows in a round.
+    static size_t round_rows(const WritePlan& plan);
     static size_t size_for(const Admission& admission);
     static SharedParts create(dsm_segment* segment, const Admission& admission);
     static SharedParts in(dsm_segment* segment);

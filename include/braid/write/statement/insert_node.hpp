@@ -1,14 +1,17 @@
 #pragma once
 
 #include "braid/pg/custom_node.hpp"
+#include "braid/pg/unsafe/returning_detour.hpp"
 #include "braid/write/run/rounds.hpp"
-#include "braid/write/statement/planned_insert.hpp"
+#include "braid/write/statement/bulk_threshold.hpp"
+#include "braid/write/statement/planned_write.hpp"
 #include "braid/write/statement/stock_row_counts.hpp"
 
 namespace braid::write {
 
-// BraidInsert. A row that it returns is inserted by ModifyTable exactly as on stock; the rows that it keeps go to a
-// Leader. It passes rows on until the load proves large, and for good if something blocks the load.
+// BraidInsert, for an INSERT without ON CONFLICT. A row that it returns is inserted by ModifyTable exactly as on stock;
+// the rows that it keeps go to a Leader. It passes rows on until the load proves large, and for good if something
+// blocks the load.
 struct InsertNode {
     static constexpr const char* kName = "BraidInsert";
     using Methods = pg::CustomNode<InsertNode>;
@@ -17,19 +20,17 @@ struct InsertNode {
     enum class Phase : uint8_t { Undecided, Stock, Rounds, ChangedLeaves, Done };
 
     CustomScanState scan;
-    PlannedInsert details;
-    // Whoever starts the plan sets these. Only `parent` is needed.
+    PlannedWrite details;
+    // Whoever starts the plan calls attach(), and may set the next three.
     ModifyTableState* parent;
-    DestReceiver* receiver;  // of RETURNING
     Admission* admission;
     Leader* leader;  // from the reservation of shared memory to its release
     RowSource* source;
 
     Rounds* rounds;
     Phase phase;
-    uint64 rows_passed;
-    uint64 rows_to_pass;
-    uint64 bytes_passed;  // estimated from some of the rows
+    BulkThreshold threshold;
+    pg::ReturningDetour detour;
     StockRowCounts stock_rows;
     TupleTableSlot* changed_leaf_slot;
     WriteReport report;
@@ -37,6 +38,7 @@ struct InsertNode {
     // Null unless the node is right below this ModifyTable.
     static InsertNode* below(PlanState* modify_table);
 
+    void attach(ModifyTableState* write);
     void begin(EState* estate, int flags);
     TupleTableSlot* next();
     void end();
@@ -46,7 +48,7 @@ struct InsertNode {
     [[nodiscard]] EState* estate() const { return scan.ss.ps.state; }
 
     TupleTableSlot* decide_with_next_row();
-    bool has_proved_heavy(TupleTableSlot* row);
+    [[nodiscard]] Admission* admit() const;
     TupleTableSlot* pass_on(TupleTableSlot* row);
     TupleTableSlot* run_load(TupleTableSlot* first_row);
     TupleTableSlot* next_from_rounds();

@@ -2,7 +2,6 @@
 #include <sys/resource.h>
 
 #include <boost/test/unit_test.hpp>
-#include <csignal>
 
 #include "fixtures/checks.hpp"
 #include "fixtures/pause.hpp"
@@ -24,6 +23,11 @@ std::string last_bulk_write(Connection& db, const std::string& columns) {
 void fill_in_parallel(Connection& db, const std::string& statement) {
     db.exec(statement);
     BOOST_TEST(last_bulk_write(db, "worker_rows > 0, fallback_reasons") == "t|{}", statement);
+}
+
+void limit_file_size() {
+    const rlimit limit{20'000'000, 20'000'000};  // Room for a WAL segment, and not a whole number of pages.
+    setrlimit(RLIMIT_FSIZE, &limit);
 }
 
 void wait_for_replay(Connection& primary, Connection& replica) {
@@ -86,6 +90,18 @@ BOOST_AUTO_TEST_CASE(standby_replays_the_same_bytes) {
     Connection replica = standby->connect(Server::database);
     wait_for_replay(primary.db, replica);
     check_new_files(replica);
+}
+
+BOOST_AUTO_TEST_CASE(failed_load_leaves_a_standby_no_page_that_the_primary_lacks) {
+    Server primary({}, limit_file_size);
+    const auto standby = primary.cluster->make_standby();
+    create_source(primary.db, rows);
+    primary.db.exec("BEGIN; CREATE TABLE t (LIKE s); SAVEPOINT empty");
+    BOOST_TEST(!primary.db.try_exec("INSERT INTO t SELECT s.* FROM s, generate_series(1, 100)").ok());
+    primary.db.exec("ROLLBACK TO empty; COMMIT");
+    Connection replica = standby->connect(Server::database);
+    wait_for_replay(primary.db, replica);
+    BOOST_TEST(replica.integer("SELECT pg_relation_size('t')") <= primary.db.integer("SELECT pg_relation_size('t')"));
 }
 
 BOOST_FIXTURE_TEST_CASE(checkpoint_and_base_backup_in_mid_load_lose_nothing, UnsharedServer) {
@@ -213,14 +229,10 @@ BOOST_FIXTURE_TEST_CASE(file_in_a_tablespace_grows_past_a_gigabyte, Server) {
 }
 
 BOOST_AUTO_TEST_CASE(file_that_cannot_grow_fails_the_load_and_takes_a_later_one) {
-    Server server({}, [] {
-        const rlimit limit{20'000'000, 20'000'000};  // Room for a WAL segment, and not a whole number of pages.
-        setrlimit(RLIMIT_FSIZE, &limit);
-        (void)std::signal(SIGXFSZ, SIG_IGN);
-    });
+    Server server({}, limit_file_size);
     Connection& db = server.db;
     create_source(db, rows);
-    db.exec("BEGIN; CREATE TABLE t AS TABLE s; SAVEPOINT small");
+    db.exec("BEGIN; CREATE TABLE t AS TABLE s; SAVEPOINT small; TRUNCATE t");
     const Outcome outcome = db.try_exec("INSERT INTO t SELECT s.* FROM s, generate_series(1, 100)");
     BOOST_TEST(contains(outcome.message, "could not extend file"), outcome.message);
     db.exec("ROLLBACK TO small; COMMIT");

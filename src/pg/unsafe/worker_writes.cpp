@@ -1,9 +1,10 @@
 // The server refuses inserts where ParallelWorkerNumber is set. This file hides that number for the length of one
-// table insert. Other guards read it too, so nothing else may run meanwhile, and every way out restores it.
+// call of the table. Other guards read it too, so nothing else may run meanwhile, and every way out restores it.
 
-#include "braid/pg/unsafe/worker_insert.hpp"
+#include "braid/pg/unsafe/worker_writes.hpp"
 
 #include "braid/pg/compat.hpp"
+#include "braid/pg/unsafe/parallel_mode.hpp"
 
 namespace braid::pg {
 namespace {
@@ -37,6 +38,15 @@ void as_if_leader(Insert insert) {
     PG_END_TRY();
 }
 
+// The guards on updates and deletes ask for parallel mode. Toasting, and deleting toasted values, ask for the number.
+template <typename Change>
+TM_Result with_guards_lifted(Change change) {
+    TM_Result result = TM_Ok;
+    const auto masked = [&] { as_if_leader([&] { result = change(); }); };
+    outside_parallel_mode([](const void* call) { (*static_cast<const decltype(masked)*>(call))(); }, &masked);
+    return result;
+}
+
 }  // namespace
 
 void call_as_if_leader(void (*call)()) { as_if_leader(call); }
@@ -54,6 +64,18 @@ void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId co
 HeapTuple toast_row(Relation table, HeapTuple row, int options) {
     as_if_leader([&] { row = heap_toast_insert_or_update(table, row, nullptr, options); });
     return row;
+}
+
+TM_Result update_row(Relation table, ItemPointer place, TupleTableSlot* row, const EState* estate,
+                     TM_FailureData* failure, NewEntries* entries) {
+    return with_guards_lifted([&] { return update_in_table(table, place, row, estate, failure, entries); });
+}
+
+TM_Result delete_row(Relation table, ItemPointer place, const EState* estate, bool is_moving, TM_FailureData* failure) {
+    return with_guards_lifted([&] {
+        return table_tuple_delete(table, place, estate->es_output_cid, estate->es_snapshot, InvalidSnapshot, true,
+                                  failure, is_moving);
+    });
 }
 
 void insert_speculatively(Relation table, TupleTableSlot* slot, CommandId command, uint32 token) {

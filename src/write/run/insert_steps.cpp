@@ -1,6 +1,7 @@
-#include "braid/write/run/triggers_and_returning.hpp"
+#include "braid/write/run/insert_steps.hpp"
 
 #include "braid/buffer/flat_row.hpp"
+#include "braid/pg/change_compat.hpp"
 #include "braid/pg/compat.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/row_checks.hpp"
@@ -21,24 +22,34 @@ TupleTableSlot* with_values_in_memory(TupleTableSlot* row, EState* estate) {
 
 }  // namespace
 
-TriggersAndReturning::TriggersAndReturning(ModifyTableState* statement, DestReceiver* receiver, const Leader& leader)
+InsertSteps::InsertSteps(ModifyTableState* statement, const WritePlan& plan, std::span<const LeafFacts> leaves,
+                         BufferAccessStrategy ring, LeadersIndexes* indexes)
     : statement_(statement),
       estate_(statement->ps.state),
-      receiver_(receiver),
-      plan_(leader.plan()),
-      facts_(leader.leaves()),
+      plan_(plan),
+      facts_(leaves),
       leaves_(pg::make_array<Leaf>(facts_.size())),
       target_slot_(ExecInitExtraTupleSlot(estate_, RelationGetDescr(statement->rootResultRelInfo->ri_RelationDesc),
                                           &TTSOpsVirtual)),
-      reader_(leader.buffer_ring()),
-      indexes_(&leader.locks(), facts_.size(), estate_) {}
+      reader_(ring),
+      indexes_(indexes) {}
 
-void TriggersAndReturning::open(LaneId lane, TupleTableSlot* row) {
+ResultRelInfo* InsertSteps::route(TupleTableSlot* row) {
+    ResultRelInfo* root = statement_->rootResultRelInfo;
+    if (root->ri_RelationDesc->rd_rel->relkind != RELKIND_PARTITIONED_TABLE) {
+        return root;
+    }
+    // As ExecCrossPartitionUpdate() sets it up.
+    if (statement_->mt_partition_tuple_routing == nullptr) {
+        statement_->mt_partition_tuple_routing = ExecSetupPartitionTupleRouting(estate_, root->ri_RelationDesc);
+        statement_->mt_root_tuple_slot = table_slot_create(root->ri_RelationDesc, nullptr);
+    }
+    return ExecFindPartition(statement_, root, statement_->mt_partition_tuple_routing, row, estate_);
+}
+
+void InsertSteps::open(LaneId lane, TupleTableSlot* row) {
     Leaf& leaf = leaves_[lane];
-    PartitionTupleRouting* routing = statement_->mt_partition_tuple_routing;
-    leaf.info = routing == nullptr
-                    ? statement_->rootResultRelInfo
-                    : ExecFindPartition(statement_, statement_->rootResultRelInfo, routing, row, estate_);
+    leaf.info = route(row);
     if (RelationGetRelid(leaf.info->ri_RelationDesc) != facts_[lane].oid) {
         elog(ERROR, "pg_braid and the server route a row to different partitions");
     }
@@ -50,7 +61,7 @@ void TriggersAndReturning::open(LaneId lane, TupleTableSlot* row) {
     }
 }
 
-TupleTableSlot* TriggersAndReturning::before(LaneId lane, TupleTableSlot* row) {
+TupleTableSlot* InsertSteps::before(LaneId lane, TupleTableSlot* row) {
     if (!plan_.work.prepares_rows && !plan_.work.after_rows) {
         return row;
     }
@@ -84,13 +95,12 @@ TupleTableSlot* TriggersAndReturning::before(LaneId lane, TupleTableSlot* row) {
     return to_leaf != nullptr ? execute_attr_map_slot(ExecGetChildToRootMap(leaf)->attrMap, slot, target_slot_) : slot;
 }
 
-// The writer reports only that some key may be violated. Checking another one again does no harm, provided that the
-// row is in its index.
-List* TriggersAndReturning::deferred_indexes(ResultRelInfo* leaf, TupleTableSlot* row) {
+List* deferred_indexes(ModifyTableState* statement, ResultRelInfo* leaf, TupleTableSlot* row) {
+    EState* estate = statement->ps.state;
     if (leaf->ri_IndexRelationDescs == nullptr) {
-        ExecOpenIndices(leaf, castNode(ModifyTable, statement_->ps.plan)->onConflictAction != ONCONFLICT_NONE);
+        ExecOpenIndices(leaf, castNode(ModifyTable, statement->ps.plan)->onConflictAction != ONCONFLICT_NONE);
     }
-    ExprContext* context = GetPerTupleExprContext(estate_);
+    ExprContext* context = GetPerTupleExprContext(estate);
     context->ecxt_scantuple = row;
     List* indexes = NIL;
     for (int i = 0; i < leaf->ri_NumIndices; ++i) {
@@ -99,7 +109,7 @@ List* TriggersAndReturning::deferred_indexes(ResultRelInfo* leaf, TupleTableSlot
             continue;
         }
         if (index->ii_PredicateState == nullptr) {
-            index->ii_PredicateState = ExecPrepareQual(index->ii_Predicate, estate_);
+            index->ii_PredicateState = ExecPrepareQual(index->ii_Predicate, estate);
         }
         if (ExecQual(index->ii_PredicateState, context)) {
             indexes = lappend_oid(indexes, RelationGetRelid(leaf->ri_IndexRelationDescs[i]));
@@ -108,7 +118,7 @@ List* TriggersAndReturning::deferred_indexes(ResultRelInfo* leaf, TupleTableSlot
     return indexes;
 }
 
-void TriggersAndReturning::after(LaneId lane, const RowOutcome& outcome) {
+TupleTableSlot* InsertSteps::after(LaneId lane, const RowOutcome& outcome) {
     ResultRelInfo* leaf = leaves_[lane].info;
     Assert(leaf != nullptr && !IsInParallelMode());
     const List* foreign_keys = filters_keys_ ? leaves_[lane].foreign_keys : NIL;
@@ -116,8 +126,9 @@ void TriggersAndReturning::after(LaneId lane, const RowOutcome& outcome) {
                                     ItemPointerGetOffsetNumberNoCheck(&outcome.place));
     TupleTableSlot* row = ExecStoreBufferHeapTuple(stored, ExecGetReturningSlot(estate_, leaf), reader_.buffer());
 
-    List* to_recheck = list_concat_copy(indexes_.add_entries(lane, leaf->ri_RelationDesc, row),
-                                        outcome.needs_recheck ? deferred_indexes(leaf, row) : NIL);
+    List* to_recheck = list_concat_copy(
+        indexes_ != nullptr ? indexes_->add_entries(lane, leaf->ri_RelationDesc, row, pg::NewEntries::All) : NIL,
+        outcome.needs_recheck ? deferred_indexes(statement_, leaf, row) : NIL);
     if (statement_->mt_transition_capture != nullptr) {
         statement_->mt_transition_capture->tcs_original_insert_tuple = nullptr;  // left from a row on the stock path
     }
@@ -131,18 +142,17 @@ void TriggersAndReturning::after(LaneId lane, const RowOutcome& outcome) {
     if (leaf->ri_WithCheckOptions != NIL) {
         ExecWithCheckOptions(WCO_VIEW_CHECK, leaf, row, estate_);
     }
-    if (leaf->ri_projectReturning != nullptr) {
-        ResetExprContext(leaf->ri_projectReturning->pi_exprContext);
-        receiver_->receiveSlot(with_values_in_memory(pg::project_inserted_row(leaf, row, estate_), estate_), receiver_);
-        if (statement_->ps.instrument != nullptr) {
-            InstrUpdateTupleCount(statement_->ps.instrument, 1);
-        }
+    if (leaf->ri_projectReturning == nullptr) {
+        ExecClearTuple(row);
+        return nullptr;
     }
-    ExecClearTuple(row);
+    return with_values_in_memory(pg::project_returning(leaf, nullptr, row, estate_), estate_);
 }
 
-void TriggersAndReturning::finish(bool others_have_written) {
-    indexes_.close();
+void InsertSteps::finish(bool others_have_written) {
+    if (indexes_ != nullptr) {
+        indexes_->close();
+    }
     if (key_filter_ != nullptr && others_have_written) {
         key_filter_->verify_witnesses();
     }

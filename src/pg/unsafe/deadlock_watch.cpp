@@ -1,0 +1,50 @@
+#include "braid/pg/unsafe/deadlock_watch.hpp"
+
+namespace braid::pg::deadlock_watch {
+namespace {
+
+constexpr int kTickMs = 4;
+// A look locks the whole lock table, so a long wait has only this many in each deadlock_timeout.
+constexpr int kLooksPerTimeout = 10;
+
+std::optional<TimeoutId> timer;
+bool is_watching = false;
+bool logs_waits = false;
+uint64 watched_wait = 0;
+int ticks = 0;
+
+// A signal handler. CheckDeadLockAlert() is the one for the server's own timer. ProcSleep() would log each look under
+// log_lock_waits, so that is on only from the look that ends deadlock_timeout to the next.
+void tick() {
+    const uint64 wait = pg_atomic_read_u64(&MyProc->waitStart);
+    if (std::exchange(watched_wait, wait) != wait) {
+        ticks = 0;
+        log_lock_waits = logs_waits;
+    }
+    const int ticks_per_look = std::max(DeadlockTimeout / kLooksPerTimeout / kTickMs, 1);
+    if (MyProc->waitLock != nullptr && ticks++ % ticks_per_look == 0) {
+        log_lock_waits = logs_waits && ticks / ticks_per_look == DeadlockTimeout / kTickMs / ticks_per_look + 1;
+        CheckDeadLockAlert();
+    }
+}
+
+}  // namespace
+
+void start() {
+    Assert(!is_watching);
+    if (!timer) {
+        timer = RegisterTimeout(USER_TIMEOUT, tick);
+    }
+    is_watching = true;
+    logs_waits = log_lock_waits;
+    enable_timeout_every(*timer, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), kTickMs), kTickMs);
+}
+
+void stop() {
+    if (std::exchange(is_watching, false) && timer) {
+        disable_timeout(*timer, false);
+        log_lock_waits = logs_waits;
+    }
+}
+
+}  // namespace braid::pg::deadlock_watch
