@@ -16,6 +16,9 @@ int ticks = 0;
 // A signal handler. CheckDeadLockAlert() is the one for the server's own timer. ProcSleep() would log each look under
 // log_lock_waits, so that is on only from the look that ends deadlock_timeout to the next.
 void tick() {
+    if (MyProc == nullptr) {
+        return;  // the process is exiting after an error
+    }
     const uint64 wait = pg_atomic_read_u64(&MyProc->waitStart);
     if (std::exchange(watched_wait, wait) != wait) {
         ticks = 0;

@@ -74,7 +74,7 @@ BOOST_AUTO_TEST_CASE(generated_files_load_as_on_stock) {
         run_described(describe(seed, test), [&] { loaded += compare_with_stock(*this, test, share) ? 1 : 0; });
     }
     BOOST_TEST(loaded >= cases / 3, "only " << loaded << " files were good enough to load");
-    share.check("COPY statements");
+    share.check("unforced COPY statements");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

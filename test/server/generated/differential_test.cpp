@@ -100,7 +100,7 @@ BOOST_AUTO_TEST_CASE(generated_loads_match_stock) {
         run_described(compose("BRAID_SEED={} BRAID_CASES=1\n{}", seed, test.script()),
                       [&] { compare_with_stock(*this, test, share); });
     }
-    share.check("loads");
+    share.check("unforced loads");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

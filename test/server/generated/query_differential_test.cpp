@@ -160,7 +160,7 @@ BOOST_AUTO_TEST_CASE(unforced_queries_match_stock) {
         for (const TableSet& set : {small, overrated, large}) db.exec(create_tables(set, random));
         for (const Shape& shape : generator::shapes()) compare_unforced(shape, random);
     }
-    for (const auto& [node, share] : shares) share.check("queries for " + node);
+    for (const auto& [node, share] : shares) share.check("unforced queries for " + node);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

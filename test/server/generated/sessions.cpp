@@ -60,7 +60,7 @@ void WorkerShare::count_load(const generator::Surroundings& around, std::int64_t
 }
 
 void WorkerShare::check(const std::string& what) const {
-    const std::string tally = compose("workers took part in {} of {} unforced {}", with_workers_, cases_, what);
+    const std::string tally = compose("workers took part in {} of {} {}", with_workers_, cases_, what);
     BOOST_TEST_MESSAGE(tally);
     BOOST_TEST(with_workers_ >= cases_ / 3, tally);
 }
