@@ -7,7 +7,7 @@ CALL create_target('t');
 SELECT count(*) FROM braid.write_blockers('t');
 
 SELECT compare($$INSERT INTO t SELECT * FROM source FOR SHARE$$);
-SELECT compare($$WITH gone AS (DELETE FROM source RETURNING *) INSERT INTO t TABLE gone$$);
+SELECT compare($$WITH gone AS (DELETE FROM source RETURNING *) INSERT INTO source TABLE gone$$);
 
 CREATE TABLE catalog (LIKE source) WITH (user_catalog_table);
 SELECT compare($$INSERT INTO catalog TABLE source$$);

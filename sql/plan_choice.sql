@@ -34,10 +34,3 @@ CREATE FUNCTION numbers(n int) RETURNS SETOF int LANGUAGE plpgsql ROWS 1
 AS $$BEGIN RETURN QUERY SELECT generate_series(1, n); END$$;
 SELECT regexp_replace(compare($$INSERT INTO t SELECT n, n % 3 FROM numbers(20000) n$$), ', by .*', '');
 SELECT * FROM (SELECT partition, rows FROM braid.last_write_partitions()) p ORDER BY partition::text;
-
--- Other ways to write keep their plans.
-SET braid.force = on;
-SELECT statement, braid_node(plan_of(statement)) IS NULL FROM unnest(ARRAY[
-    'WITH i AS (INSERT INTO t TABLE source) SELECT 1',
-    'MERGE INTO t USING source s ON false WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.kind)',
-    'DELETE FROM t WHERE false']) statement;

@@ -15,7 +15,8 @@ using support::Connection;
 std::vector<Way> ways_to_time(const BulkCase& workload, const Options& options) {
     std::vector<Way> ways{Way::stock, Way::braid};
     if (options.quick) return ways;
-    if (workload.load ? workload.can_be_split : !workload.source.empty()) ways.push_back(Way::split);
+    if (workload.load ? workload.can_be_split : !workload.source.empty() || !workload.halves.empty())
+        ways.push_back(Way::split);
     if (workload.compare_routing) ways.insert(ways.end(), {Way::pinned, Way::round_robin, Way::one_writer});
     return ways;
 }
@@ -83,6 +84,7 @@ private:
         // Two transactions, because dropping and making 1,024 partitions in one can fill the default lock table.
         writer.exec(workload_.drop_target);
         writer.exec(workload_.make_target);
+        if (workload_.is_filled) writer.exec("VACUUM (FREEZE, ANALYZE)");
         configure(writer, way);
         session_.exec("CHECKPOINT");
     }
@@ -98,13 +100,19 @@ private:
     }
 
     // A range of ctids lets each session read only its own half of the source.
-    double time_split() {
-        if (workload_.load) return seconds_of([&] { load_halves(); });
+    std::vector<std::string> halves_of_source() {
         const std::string middle =
             session_.text("SELECT format('''(%s,0)''', pg_relation_size('" + workload_.source + "') / 8192 / 2)");
+        return {with_condition(workload_.statement, "ctid < " + middle),
+                with_condition(workload_.statement, "ctid >= " + middle)};
+    }
+
+    double time_split() {
+        if (workload_.load) return seconds_of([&] { load_halves(); });
+        const std::vector<std::string> halves = workload_.halves.empty() ? halves_of_source() : workload_.halves;
         return seconds_of([&] {
-            second_session_.send(with_condition(workload_.statement, "ctid >= " + middle));
-            session_.exec(with_condition(workload_.statement, "ctid < " + middle));
+            second_session_.send(halves[1]);
+            session_.exec(halves[0]);
             const support::Outcome outcome = second_session_.wait();
             if (!outcome.ok()) throw support::SqlError(outcome, workload_.statement);
         });

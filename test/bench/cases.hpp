@@ -22,7 +22,9 @@ struct BulkCase {
     // These two run before each write.
     std::string drop_target = "DROP TABLE IF EXISTS t";
     std::string make_target = "SELECT";
+    bool is_filled = false;  // By make_target, so it is vacuumed too.
     std::string statement;
+    std::vector<std::string> halves{};  // What split sessions run, if there is no `source`.
     // The table the statement ends on. Split sessions add a WHERE to take half of it. Without one there is no split.
     std::string source{};
     bool compare_routing = false;  // Also time the other routings, and a single writer.
@@ -30,6 +32,7 @@ struct BulkCase {
     Load load{};                   // Runs in place of the statement.
     bool needs_workers = true;
     bool can_be_split = true;  // For a `load`.
+    bool needs_logical_wal = false;
 };
 
 struct SmallCase {
@@ -37,10 +40,11 @@ struct SmallCase {
     std::string setup;
     std::string statement;  // $1 is an id from 1 to small_case_ids.
     bool prepared = false;
+    std::string reset = "TRUNCATE t";
+    double target = 0.97;
 };
 
 inline constexpr int small_case_ids = 9900;
-inline constexpr double small_case_target = 0.97;
 
 std::vector<BulkCase> bulk_cases(std::int64_t rows);
 std::vector<SmallCase> small_cases();

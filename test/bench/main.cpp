@@ -3,6 +3,7 @@
 #include <iostream>
 #include <thread>
 
+#include "bench/change_cases.hpp"
 #include "bench/chart.hpp"
 #include "bench/copy_cases.hpp"
 #include "bench/database.hpp"
@@ -11,10 +12,20 @@
 namespace bench {
 namespace {
 
+template <typename Case>
+std::vector<Case> joined(std::vector<Case> cases, const std::vector<Case>& more) {
+    cases.insert(cases.end(), more.begin(), more.end());
+    return cases;
+}
+
+std::vector<BulkCase> all_bulk_cases(std::int64_t rows) {
+    return joined(with_copy_cases(bulk_cases(rows)), change_cases(rows));
+}
+
 void check_case_names(const Options& options) {
     std::set<std::string> unknown = options.cases;
     std::string known;
-    for (const BulkCase& workload : with_copy_cases(bulk_cases(options.rows))) {
+    for (const BulkCase& workload : all_bulk_cases(options.rows)) {
         unknown.erase(workload.name);
         known += workload.name + ", ";
     }
@@ -48,12 +59,14 @@ bool run(const Options& options) {
     bool ok = true;
     std::vector<BulkResult> bulk;
     std::vector<SmallResult> small;
-    for (const BulkCase& workload : with_copy_cases(bulk_cases(options.rows))) {
+    for (const BulkCase& workload : all_bulk_cases(options.rows)) {
         if (!options.selects(workload.name)) continue;
+        if (workload.needs_logical_wal) cluster->restart({{"wal_level", "logical"}});
         ok &= attempt(workload.name, [&] { bulk.push_back(measure(*cluster, workload, options)); });
+        if (workload.needs_logical_wal) cluster->restart({{"wal_level", "replica"}});
     }
     if (options.selects("small")) {
-        for (const SmallCase& workload : with_copy_cases(small_cases())) {
+        for (const SmallCase& workload : joined(with_copy_cases(small_cases()), small_change_cases())) {
             ok &= attempt(workload.label, [&] { small.push_back(measure(*cluster, workload, options)); });
         }
     }

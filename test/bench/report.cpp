@@ -87,7 +87,7 @@ void print_small(const std::vector<SmallResult>& results) {
     for (const SmallResult& result : results) {
         const Series pairs = ratios(result.stock, result.braid);
         rows.push_back({result.label, fixed(1e6 * median(result.stock), 1), fixed(1e6 * median(result.braid), 1),
-                        fixed(median(pairs), 3), range(pairs, 0.25, 0.75), verdict(median(pairs), small_case_target)});
+                        fixed(median(pairs), 3), range(pairs, 0.25, 0.75), verdict(median(pairs), result.target)});
     }
     print_table("Small statements, in short bursts taken in turn.",
                 {"Statement", "Stock us", "pg_braid us", "Ratio", "Quartiles", "Target"}, rows);

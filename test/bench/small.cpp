@@ -42,7 +42,7 @@ double run_burst(support::Connection& session, const SmallCase& workload, const 
 }
 
 std::vector<support::Row> warm_up(support::Connection& session, const SmallCase& workload, const Side& side) {
-    session.exec("TRUNCATE t");
+    session.exec(workload.reset);
     if (workload.prepared) session.prepare(side.name, workload.statement);
     for (int burst = 0; burst < bursts_per_pair; ++burst) run_burst(session, workload, side, burst);
     return target_fingerprint(session);
@@ -59,7 +59,7 @@ SmallResult measure(const support::Cluster& cluster, const SmallCase& workload, 
     const std::vector<support::Row> expected = warm_up(session, workload, stock);
     if (warm_up(session, workload, braid) != expected) throw std::runtime_error("the rows written differ from stock's");
 
-    SmallResult result{workload.label, {}, {}};
+    SmallResult result{workload.label, workload.target, {}, {}};
     session.exec("CHECKPOINT");
     for (std::int64_t burst = 0; burst < options.pairs * bursts_per_pair; ++burst) {
         // Whoever goes second finds the pages in cache, so the sides take turns to go first.

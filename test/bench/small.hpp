@@ -11,6 +11,7 @@ namespace bench {
 // Seconds a statement, one value for each short burst.
 struct SmallResult {
     std::string label;
+    double target;
     Series stock;
     Series braid;
 };

@@ -4,8 +4,10 @@ namespace braid::pg::deadlock_watch {
 namespace {
 
 constexpr int kTickMs = 4;
-// A look locks the whole lock table, so a long wait has only this many in each deadlock_timeout.
+// A look locks the whole lock table, so a long wait has only this many in each deadlock_timeout. Other sessions may
+// have the default, whatever this one has.
 constexpr int kLooksPerTimeout = 10;
+constexpr int kDefaultTimeoutMs = 1000;
 
 std::optional<TimeoutId> timer;
 bool is_watching = false;
@@ -24,7 +26,7 @@ void tick() {
         ticks = 0;
         log_lock_waits = logs_waits;
     }
-    const int ticks_per_look = std::max(DeadlockTimeout / kLooksPerTimeout / kTickMs, 1);
+    const int ticks_per_look = std::max(std::min(DeadlockTimeout, kDefaultTimeoutMs) / kLooksPerTimeout / kTickMs, 1);
     if (MyProc->waitLock != nullptr && ticks++ % ticks_per_look == 0) {
         log_lock_waits = logs_waits && ticks / ticks_per_look == DeadlockTimeout / kTickMs / ticks_per_look + 1;
         CheckDeadLockAlert();

@@ -215,7 +215,10 @@ std::optional<ParallelSource> plan_parallel_query(const pg::PlannerCall& call, c
 PlannedStmt* plan_partial_change(const pg::PlannerCall& call, const StatementCode& code, PlannedStmt* stock) {
     const std::optional<List*> proved =
         proved_functions(rt_fetch(call.query->resultRelation, call.query->rtable)->relid, code);
-    if (!proved || parallel_plan_could_differ(call.query, stock) || has_temporary_value(call.parameters)) {
+    const bool locks_rows =
+        pg::has_node(call.query, [](Node* node) { return IsA(node, Query) && castNode(Query, node)->rowMarks != NIL; });
+    if (!proved || locks_rows || parallel_plan_could_differ(call.query, stock) ||
+        has_temporary_value(call.parameters)) {
         return nullptr;
     }
     const bool has_risky_sub_query = sub_query_could_fail(call.query);

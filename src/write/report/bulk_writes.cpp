@@ -47,7 +47,7 @@ void record_bulk_write(Command command, Oid target, TimestampTz started_at, uint
     other_reason = other_reason != nullptr ? other_reason : reason_for_no_workers(command, report);
     if (!settings::enable_write) {
         reasons = pg::list_of({kTurnedOff});
-    } else if (reasons == NIL ? other_reason != nullptr : command != Command::Insert && command != Command::Copy) {
+    } else if (reasons == NIL ? other_reason != nullptr : !report.has_announced_fallback) {
         reasons = reasons != NIL ? reasons : pg::list_of({other_reason});
         if (settings::fallback_scope() == settings::FallbackScope::All) {
             announce_fallback(target, reasons);

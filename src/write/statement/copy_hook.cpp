@@ -93,6 +93,7 @@ bool may_freeze(Relation table) {
 void record_stock_copy(Oid target, TimestampTz started_at, uint64 rows, bool is_bulk, const Blockers& blockers) {
     WriteReport report;
     report.fallback_reasons = is_bulk ? blockers.fallback_reasons() : NIL;
+    report.has_announced_fallback = true;
     if (is_bulk) {
         record_bulk_write(Command::Copy, target, started_at, rows, report);
     }

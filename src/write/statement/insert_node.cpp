@@ -2,9 +2,9 @@
 
 #include "braid/pg/nodes.hpp"
 #include "braid/write/report/bulk_writes.hpp"
-#include "braid/write/report/fallback_notice.hpp"
 #include "braid/write/run/insert_steps.hpp"
 #include "braid/write/statement/statement_admission.hpp"
+#include "braid/write/statement/statement_records.hpp"
 #include "braid/write/statement/write_explain.hpp"
 
 namespace braid::write {
@@ -70,9 +70,7 @@ TupleTableSlot* InsertNode::decide_with_next_row() {
         return pass_on(row);
     }
     if (admission->blockers.force_fallback()) {
-        report.fallback_reasons = admission->blockers.fallback_reasons();
-        report.is_bulk = true;
-        announce_fallback(admission->target.table, report.fallback_reasons);
+        report_fallback(parent, *admission, &report);
     }
     phase = Phase::Stock;
     return pass_on(row);

@@ -4,8 +4,8 @@
 #include "braid/settings.hpp"
 #include "braid/write/plan/parallel_source.hpp"
 #include "braid/write/report/bulk_writes.hpp"
-#include "braid/write/report/fallback_notice.hpp"
 #include "braid/write/statement/statement_admission.hpp"
+#include "braid/write/statement/statement_records.hpp"
 #include "braid/write/statement/write_explain.hpp"
 #include "braid/write/statement/write_planner.hpp"
 
@@ -132,7 +132,8 @@ TupleTableSlot* ModifyNode::decide_with_next_row() {
     if (admission->blockers.force_fallback()) {
         // A fallback is reported by the count of rows alone, which a user can foresee.
         if (size == BulkThreshold::Size::Many) {
-            fall_back();
+            report_fallback(parent, *admission, &report);
+            phase = Phase::Stock;
         }
         return pass_on(row);
     }
@@ -143,15 +144,6 @@ TupleTableSlot* ModifyNode::decide_with_next_row() {
     rounds = pg::make<ChangeRounds>(admission, parent, source, row, &report);
     phase = Phase::Rounds;
     return next_from_rounds();
-}
-
-void ModifyNode::fall_back() {
-    report.is_bulk = true;
-    report.fallback_reasons = admission->blockers.fallback_reasons();
-    if (parent->operation == CMD_INSERT) {
-        announce_fallback(admission->target.table, report.fallback_reasons);
-    }
-    phase = Phase::Stock;
 }
 
 TupleTableSlot* ModifyNode::next_from_rounds() {

@@ -7,6 +7,7 @@
 #include "braid/pg/subtransaction.hpp"
 #include "braid/pg/unsafe/new_table_receiver.hpp"
 #include "braid/settings.hpp"
+#include "braid/write/report/fallback_notice.hpp"
 #include "braid/write/report/last_write.hpp"
 #include "braid/write/statement/insert_node.hpp"
 #include "braid/write/statement/modify_node.hpp"
@@ -127,6 +128,15 @@ void update_last_write(const QueryDesc* query) {
 }
 
 }  // namespace
+
+void report_fallback(const ModifyTableState* write, const Admission& admission, WriteReport* report) {
+    report->is_bulk = true;
+    report->fallback_reasons = admission.blockers.fallback_reasons();
+    if (write->operation == CMD_INSERT && write->ps.plan == write->ps.state->es_plannedstmt->planTree) {
+        report->has_announced_fallback = true;
+        announce_fallback(admission.target.table, report->fallback_reasons);
+    }
+}
 
 void note_start_of_write(QueryDesc* query, TimestampTz started_at) {
     pg::in_context(query->estate->es_query_cxt, [&] {

@@ -1,4 +1,5 @@
 // Other extensions must see every statement, whichever is loaded first.
+#include "fixtures/changes.hpp"
 #include "fixtures/checks.hpp"
 #include "fixtures/fixture.hpp"
 #include "fixtures/tables.hpp"
@@ -88,7 +89,10 @@ BOOST_AUTO_TEST_CASE(pg_partman_manages_a_table_that_is_loaded_in_parallel,
         copy_rows(db);
         check_workers_wrote(db, 1000);
         const std::string expected = checksum(db, "t");
-        BOOST_TEST(db.integer("SELECT partition_data_id('public.t', 100)") == 1751);
+        const WritesSince writes(db);
+        BOOST_TEST(db.integer("SELECT partition_data_id('public.t', 1)") == 250);
+        db.exec("CALL partition_data_proc('public.t', p_wait => 0, p_quiet => true)");
+        BOOST_TEST(writes.worker_rows() > 1751, writes.reasons());
         BOOST_TEST(count_rows(db, "t_default") == 0);
         BOOST_TEST(checksum(db, "t") == expected);
     });

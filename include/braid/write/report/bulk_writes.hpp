@@ -22,9 +22,8 @@ struct BulkWrite {
     List* fallback_reasons;  // of C strings
 };
 
-// Adds a finished bulk write to braid.recent_writes and braid.write_stats. A load's fallback reasons have been
-// announced. Any other cause for having been serial, such as `other_reason`, is announced here if braid.fallback_scope
-// is `all`.
+// Adds a finished bulk write to braid.recent_writes and braid.write_stats. A cause for having been serial that has
+// not been announced, such as `other_reason`, is announced here if braid.fallback_scope is `all`.
 void record_bulk_write(Command command, Oid target, TimestampTz started_at, uint64 rows, const WriteReport& report,
                        const char* other_reason = nullptr);
 

@@ -18,6 +18,7 @@ std::span<PartitionReport> merge_by_partition(std::span<PartitionReport> reports
 struct WriteReport {
     bool is_bulk = false;
     List* fallback_reasons = NIL;  // of C strings
+    bool has_announced_fallback = false;
     bool wanted_workers = false;
     WhyOneWriter why_one_writer = WhyOneWriter::HasMore;
     std::span<PartitionReport> partitions;  // those that got rows, in OID order

@@ -48,7 +48,6 @@ struct ModifyNode {
     TupleTableSlot* start();
     TupleTableSlot* decide_with_next_row();
     TupleTableSlot* next_from_rounds();
-    void fall_back();
     TupleTableSlot* pass_on(TupleTableSlot* row);
 };
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "braid/write/plan/admission.hpp"
 #include "braid/write/plan/blockers.hpp"
 #include "braid/write/report/bulk_writes.hpp"
+#include "braid/write/report/write_report.hpp"
 
 namespace braid::write {
 
@@ -22,6 +24,9 @@ void for_each_write(const QueryDesc* query, Use use) {
         use(castNode(ModifyTableState, query->planstate));
     }
 }
+
+// For a bulk write that is blocked. A statement that is an INSERT says so at once, whatever braid.fallback_scope is.
+void report_fallback(const ModifyTableState* write, const Admission& admission, WriteReport* report);
 
 // After the executor has started a statement that writes rows, and before it ends it.
 void note_start_of_write(QueryDesc* query, TimestampTz started_at);

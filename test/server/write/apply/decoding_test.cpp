@@ -1,4 +1,5 @@
 // Logical decoding expects one process's WAL in a transaction. Interleaved writers must not confuse it.
+#include "fixtures/changes.hpp"
 #include "fixtures/checks.hpp"
 #include "fixtures/fixture.hpp"
 #include "fixtures/tables.hpp"
@@ -121,15 +122,28 @@ BOOST_AUTO_TEST_CASE(subscriber_ends_with_the_same_rows) {
     }
 }
 
-// The decoder takes the record after a speculative insert for its confirmation, whichever process wrote it.
-BOOST_AUTO_TEST_CASE(do_nothing_falls_back_unless_no_leaf_is_decoded) {
-    db.exec("ALTER TABLE t ADD PRIMARY KEY (id, k)");
-    db.exec("INSERT INTO t SELECT id, k, 'small' FROM s ON CONFLICT DO NOTHING");
-    check_fell_back(db);
-    BOOST_TEST(count_rows(db, changes() + " WHERE data LIKE 'table %'") == rows);
-
-    db.exec("CREATE UNLOGGED TABLE scratch (id bigint PRIMARY KEY)");
-    load_in_parallel(db, "INSERT INTO scratch SELECT id % 100 FROM s ON CONFLICT DO NOTHING", 100);
+// The decoder takes the record after a speculative insert for its confirmation, whichever process wrote it. An update
+// or a delete between another row's TOAST chunks makes it fail, or crash.
+BOOST_AUTO_TEST_CASE(changes_decode_as_on_stock) {
+    db.exec("ALTER TABLE t ADD PRIMARY KEY (id, k); SET braid.write_routing = round_robin");
+    const std::string decoded = compose("(SELECT data FROM {} WHERE data LIKE 'table %')", changes());
+    const auto decode_each_change = [&] {
+        std::vector<std::string> sums;
+        for (const char* change : {"INSERT INTO t SELECT * FROM s WHERE id % 3 > 0 ON CONFLICT DO NOTHING",
+                                   "INSERT INTO t TABLE s ON CONFLICT (id, k) DO UPDATE SET v = upper(excluded.v)",
+                                   "UPDATE t SET v = lower(v)",
+                                   "MERGE INTO t USING s ON s.id = t.id WHEN MATCHED AND s.k > 0 THEN DELETE "
+                                   "WHEN MATCHED THEN UPDATE SET v = s.v || '.'",
+                                   "DELETE FROM t"}) {
+            db.exec(change);
+            sums.push_back(checksum(db, decoded));
+        }
+        return sums;
+    };
+    const std::vector<std::string> expected = on_stock(db, decode_each_change);
+    const WritesSince writes(db);
+    BOOST_TEST(decode_each_change() == expected, boost::test_tools::per_element());
+    BOOST_TEST(writes.worker_rows() == rows * 2 / 3 + 3 * rows + rows / 8);
 }
 
 // The server does not give workers the origin. Without it, their rows would pass a filter that is meant to stop

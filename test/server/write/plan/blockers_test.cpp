@@ -69,10 +69,13 @@ BOOST_AUTO_TEST_CASE(logical_wal_and_the_order_of_libraries_have_rows) {
 
 BOOST_FIXTURE_TEST_CASE(other_commands_are_asked_by_name, Server) {
     create_target(db);
-    BOOST_TEST(listed(db, "'t', 'update'") == "UPDATE|t");
-    BOOST_TEST(listed(db, "'t', 'delete'") == "DELETE|t");
-    BOOST_TEST(listed(db, "'t', 'merge'") == "MERGE|t");
-    BOOST_TEST(listed(db, "'t', 'upsert'") == "ON CONFLICT DO UPDATE|t");
+    db.exec(
+        "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NOTIFY changed; RETURN NEW; END';"
+        "CREATE TRIGGER f BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION f()");
+    for (const char* command : {"update", "merge", "upsert"})
+        BOOST_TEST(listed(db, compose("'t', '{}'", command)) == "function f()|t");
+    for (const char* command : {"insert", "copy", "delete"})
+        BOOST_TEST(listed(db, compose("'t', '{}'", command)) == "");
     BOOST_TEST(db.try_exec("SELECT braid.write_blockers('t', 'truncate')").sqlstate == "22023");
 }
 

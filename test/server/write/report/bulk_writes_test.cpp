@@ -28,11 +28,12 @@ struct SerialWrite {
 
 // For a target t that holds the source's first 5,000 rows.
 const SerialWrite serial_writes[] = {
-    {"UPDATE t SET k = 1", "UPDATE|t|5000", "UPDATE changes rows"},
-    {"DELETE FROM t", "DELETE|t|5000", "DELETE changes rows"},
-    {"MERGE INTO t USING s ON false WHEN NOT MATCHED THEN INSERT VALUES (s.id)", "MERGE|t|120000", "MERGE may"},
-    {"WITH i AS (INSERT INTO t TABLE s RETURNING 1) SELECT count(*) FROM i", "INSERT|t|120000", "WITH clause"},
-    {"WITH d AS (DELETE FROM t) SELECT", "DELETE|t|5000", "WITH clause"},
+    {"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; UPDATE t SET k = 1", "UPDATE|t|5000", "SERIALIZABLE"},
+    {"DELETE FROM t USING (TABLE s FOR SHARE) s WHERE s.id = t.id", "DELETE|t|5000", "FOR SHARE"},
+    {"MERGE INTO t USING s ON s.id = t.id WHEN MATCHED THEN UPDATE SET k = (SELECT count(*) FROM log)", "MERGE|t|5000",
+     "sub-query"},
+    {"WITH i AS (INSERT INTO t TABLE s FOR SHARE RETURNING 1) SELECT count(*) FROM i", "INSERT|t|120000", "FOR SHARE"},
+    {"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; WITH d AS (DELETE FROM t) SELECT", "DELETE|t|5000", "SERIALIZABLE"},
     {"CREATE TABLE c AS SELECT * FROM s FOR SHARE", "CREATE TABLE AS|c|120000", "FOR SHARE"},
     {"EXPLAIN ANALYZE SELECT * INTO TEMP c FROM s", "CREATE TABLE AS|c|120000", "temporary"},
     {"CREATE TEMP TABLE c AS EXECUTE everything", "CREATE TABLE AS|c|120000", "temporary"},
@@ -127,7 +128,7 @@ BOOST_AUTO_TEST_CASE(totals_cover_all_sessions_and_only_tables_that_the_role_may
     db.exec(
         "INSERT INTO t TABLE s; CREATE TEMP TABLE scratch AS TABLE s; CREATE TABLE gone AS TABLE s; DROP TABLE gone");
     connect().exec("INSERT INTO t SELECT * FROM s FOR SHARE; DELETE FROM t WHERE id <= 5000");
-    BOOST_TEST(stats(db) == "t|DELETE|1|0|10000|0|1\nt|INSERT|2|1|240000|120000|1");
+    BOOST_TEST(stats(db) == "t|DELETE|1|0|10000|0|0\nt|INSERT|2|1|240000|120000|1");
 
     db.exec("CREATE ROLE onlooker LOGIN");
     {
