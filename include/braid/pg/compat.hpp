@@ -317,4 +317,33 @@ inline BlockNumber add_empty_pages(Relation table, BufferAccessStrategy ring, ui
     return first;
 }
 
+inline void prepare_index_order(Relation index, bool descends, SortSupport column) {
+#if PG_VERSION_NUM >= 180000
+    PrepareSortSupportFromIndexRel(index, descends, column);
+#else
+    PrepareSortSupportFromIndexRel(index, descends ? BTGreaterStrategyNumber : BTLessStrategyNumber, column);
+#endif
+}
+
+// The first page that could have an entry with this key. `access` is BT_READ or BT_WRITE.
+inline Buffer lock_btree_leaf(Relation index, [[maybe_unused]] Relation table, BTScanInsert key, int access) {
+    Buffer leaf = InvalidBuffer;
+#if PG_VERSION_NUM >= 170000
+    _bt_search(index, table, key, &leaf, access);
+#elif PG_VERSION_NUM >= 160000
+    _bt_search(index, table, key, &leaf, access, nullptr);
+#else
+    _bt_search(index, key, &leaf, access, nullptr);
+#endif
+    return leaf;
+}
+
+inline size_t largest_btree_entry([[maybe_unused]] Page page) {
+#if PG_VERSION_NUM >= 180000
+    return BTMaxItemSize;
+#else
+    return BTMaxItemSize(page);
+#endif
+}
+
 }  // namespace braid::pg

@@ -61,27 +61,4 @@ void append_to_file(Relation table, BlockNumber first, std::span<char> pages, XL
     }
 }
 
-// visibilitymap_set() wants each heap page in the buffer pool. This sets the same bits, and logs the map's pages whole.
-void mark_frozen(Relation table, BlockNumber first, BlockNumber end) {
-    constexpr BlockNumber kBlocksPerByte = BITS_PER_BYTE / BITS_PER_HEAPBLOCK;
-    constexpr BlockNumber kBlocksPerMapPage = (BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) * kBlocksPerByte;
-    for (BlockNumber block = first; block < end;) {
-        Buffer map = InvalidBuffer;
-        visibilitymap_pin(table, block, &map);
-        LockBuffer(map, BUFFER_LOCK_EXCLUSIVE);
-        auto* bytes = reinterpret_cast<uint8*>(PageGetContents(BufferGetPage(map)));
-        START_CRIT_SECTION();
-        do {
-            bytes[block % kBlocksPerMapPage / kBlocksPerByte] |= VISIBILITYMAP_VALID_BITS
-                                                                 << (block % kBlocksPerByte * BITS_PER_HEAPBLOCK);
-        } while (++block < end && block % kBlocksPerMapPage != 0);
-        MarkBufferDirty(map);
-        if (RelationNeedsWAL(table)) {
-            log_newpage_buffer(map, false);
-        }
-        END_CRIT_SECTION();
-        UnlockReleaseBuffer(map);
-    }
-}
-
 }  // namespace braid::pg

@@ -256,7 +256,7 @@ ChangeApplier::Result ChangeApplier::store_new_version(OpenLeaf* leaf, uint32 pl
     }
 
     Result result;
-    pg::NewEntries entries = pg::NewEntries::None;
+    pg::NewEntries& entries = result.entries;
     guards_.around(leaf->table(), pg::may_be_toasted(tuple) || HeapTupleHasExternal(tuple_in(actions->old_row)), [&] {
         result.trouble = pg::update_row(leaf->table(), &old_place, row, estate_, &result.failure, &entries);
     });

@@ -3,6 +3,7 @@
 #include "braid/pg/compat.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/row_checks.hpp"
+#include "braid/pg/unsafe/index_internals.hpp"
 #include "braid/pg/unsafe/worker_writes.hpp"
 #include "braid/write/pipeline/give_way.hpp"
 
@@ -19,32 +20,155 @@ void require_visible(Relation table, TupleTableSlot* row, const EState* estate) 
     }
 }
 
+using Holder = pg::KeyHolder;
+
+// The position of the leaf's only arbiter, if that is a B-tree on plain key columns.
+std::optional<int> plain_arbiter_of(const OpenLeaf* leaf) {
+    std::optional<int> found;
+    for (int position = 0; position < leaf->info.ri_NumIndices; ++position) {
+        const Relation index = leaf->info.ri_IndexRelationDescs[position];
+        const FormData_pg_index* form = index->rd_index;
+        const IndexInfo* info = leaf->info.ri_IndexRelationInfo[position];
+        if (leaf->arbiters != NIL ? !list_member_oid(leaf->arbiters, form->indexrelid)
+                                  : !form->indisunique && !form->indisexclusion) {
+            continue;
+        }
+        if (found || index->rd_rel->relam != BTREE_AM_OID || form->indisexclusion || !form->indimmediate ||
+            !form->indisvalid || !info->ii_ReadyForInserts || form->indnatts != form->indnkeyatts ||
+            info->ii_Expressions != NIL || info->ii_Predicate != NIL) {
+            return std::nullopt;
+        }
+        found = position;
+    }
+    return found;
+}
+
+void add_entries(Relation table, Relation index, std::span<pg::IndexEntry> entries, pg::EntryKeys keys) {
+    if (entries.empty()) {
+        return;
+    }
+    pg::sort_index_entries(index, entries);
+    pg::BtreeFiller filler(table, index, keys, entries.front().tuple);
+    while (!entries.empty()) {
+        entries = entries.subspan(filler.add_some(entries));
+    }
+    filler.close();
+}
+
+TupleTableSlot* in_slot(OpenLeaf* leaf, HeapTuple row) {
+    TupleTableSlot* slot = ExecStoreHeapTuple(row, leaf->slot, false);
+    slot->tts_tableOid = RelationGetRelid(leaf->table());
+    return slot;
+}
+
 }  // namespace
 
-// This follows the speculative insert in ExecInsert().
 void ConflictApplier::store(OpenLeaf* leaf, std::span<Row> rows) {
     if (leaf->info.ri_NumIndices == 0) {
         AppendApplier::store(leaf, rows);
         return;
     }
-    for (Row& row : rows) {
-        TupleTableSlot* slot = ExecStoreHeapTuple(&row.carrier.tuple, leaf->slot, false);
-        slot->tts_tableOid = RelationGetRelid(leaf->table());
-        std::optional<RowOutcome> outcome;
-        while (!outcome) {
-            CHECK_FOR_INTERRUPTS();
-            ItemPointerData conflicting;
-            const bool is_new = pg::in_context(GetPerTupleMemoryContext(estate_), [&] {
-                return pg::is_free_of_conflicts(&leaf->info, slot, estate_, &conflicting, leaf->arbiters);
-            });
-            outcome = is_new ? try_to_insert(leaf, slot, &row.carrier.slot)
-                             : try_to_resolve(leaf, slot, conflicting, row.tag.place);
-            ResetPerTupleExprContext(estate_);
-        }
-        row.outcome = *outcome;
+    const std::optional<int> arbiter = may_toast_ ? std::nullopt : plain_arbiter_of(leaf);
+    for (Row& row : arbiter ? store_together(leaf, *arbiter, rows) : rows) {
+        store_alone(leaf, &row);
     }
     ExecClearTuple(actions_of(leaf)->old_row);
     ExecClearTuple(actions_of(leaf)->info.ri_TrigOldSlot);
+}
+
+std::span<AppendApplier::Row> ConflictApplier::store_together(OpenLeaf* leaf, int arbiter, std::span<Row> rows) {
+    struct Found {
+        HeapTupleData tuple;
+        buffer::RowTag tag;
+        IndexTuple entry;
+        Holder holder;
+    };
+    Relation table = leaf->table();
+    Relation index = leaf->info.ri_IndexRelationDescs[arbiter];
+    // An entry points to its row's number for now, so the first row with a key sorts first.
+    const std::span<pg::IndexEntry> entries = pg::make_array<pg::IndexEntry>(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i) {
+        entries[i].tuple = pg::form_index_entry(table, index, &rows[i].carrier.tuple, {{}, static_cast<uint16>(i + 1)});
+    }
+    pg::sort_index_entries(index, entries);
+    const std::span<Holder> holders = pg::make_array<Holder>(rows.size());
+    pg::find_holders(table, index, entries, holders);
+    const std::span<Found> found = pg::make_array<Found>(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i) {
+        const size_t number = entries[i].tuple->t_tid.ip_posid - 1;
+        found[number] = {rows[number].carrier.tuple, rows[number].tag, entries[i].tuple, holders[i]};
+    }
+
+    // The rows are put back as they are dealt with: the new ones, the resolved ones, and the rest.
+    size_t done = 0;
+    const auto put_back = [&](const Found& row, size_t position) {
+        rows[position].carrier.tuple = row.tuple;
+        rows[position].tag = row.tag;
+        return &rows[position];
+    };
+    pg::skip_index_in_executor(&leaf->info, arbiter);
+    for (const Found& row : found) {
+        if (row.holder.kind == Holder::Kind::Nobody) {
+            entries[done] = {row.entry, 0, false};
+            put_back(row, done++);
+        }
+    }
+    const size_t inserted = done;
+    if (inserted > 0) {
+        ChangeApplier::store(leaf, rows.first(inserted));
+    }
+    for (size_t i = 0; i < inserted; ++i) {
+        entries[i].tuple->t_tid = rows[i].outcome.place;
+    }
+
+    const LeafActions* actions = actions_of(leaf);
+    size_t entry_count = inserted;
+    for (Found& row : found) {
+        CHECK_FOR_INTERRUPTS();
+        if (row.holder.kind != Holder::Kind::Row) {
+            continue;
+        }
+        const std::optional<Result> result = try_to_resolve(leaf, put_back(row, done), row.holder.row);
+        if (!result) {
+            row.holder.kind = Holder::Kind::Unsure;
+        } else if (rows[done++].outcome = result->stored; result->entries == pg::NewEntries::All) {
+            HeapTuple stored = ExecFetchSlotHeapTuple(actions->new_row, false, nullptr);
+            entries[entry_count++] = {pg::form_index_entry(table, index, stored, result->stored.place), 0, false};
+        }
+        ResetPerTupleExprContext(estate_);
+    }
+    add_entries(table, index, entries.first(inserted), pg::EntryKeys::New);
+    add_entries(table, index, entries.subspan(inserted, entry_count - inserted),
+                actions->arbiter_probes == NIL ? pg::EntryKeys::Unchanged : pg::EntryKeys::MaybeUnchanged);
+    pg::skip_index_in_executor(&leaf->info, arbiter, false);
+
+    const size_t first_left = done;
+    for (const Found& row : found) {
+        if (row.holder.kind == Holder::Kind::Unsure) {
+            put_back(row, done++);
+        }
+    }
+    Assert(done == rows.size());
+    return rows.subspan(first_left);
+}
+
+// This follows the speculative insert in ExecInsert().
+void ConflictApplier::store_alone(OpenLeaf* leaf, Row* row) {
+    std::optional<RowOutcome> outcome;
+    while (!outcome) {
+        CHECK_FOR_INTERRUPTS();
+        TupleTableSlot* slot = in_slot(leaf, &row->carrier.tuple);
+        ItemPointerData conflicting;
+        if (pg::in_context(GetPerTupleMemoryContext(estate_), [&] {
+                return pg::is_free_of_conflicts(&leaf->info, slot, estate_, &conflicting, leaf->arbiters);
+            })) {
+            outcome = try_to_insert(leaf, slot, &row->carrier.slot);
+        } else if (const std::optional<Result> result = try_to_resolve(leaf, row, conflicting)) {
+            outcome = result->stored;
+        }
+        ResetPerTupleExprContext(estate_);
+    }
+    row->outcome = *outcome;
 }
 
 // `row` is for the indexes, and `carrier` holds the same tuple for the table.
@@ -74,8 +198,8 @@ std::optional<RowOutcome> ConflictApplier::try_to_insert(OpenLeaf* leaf, TupleTa
 }
 
 // This follows ExecOnConflictUpdate().
-std::optional<RowOutcome> ConflictApplier::try_to_resolve(OpenLeaf* leaf, TupleTableSlot* row,
-                                                          ItemPointerData conflicting, uint32 place) {
+std::optional<ChangeApplier::Result> ConflictApplier::try_to_resolve(OpenLeaf* leaf, Row* row,
+                                                                     ItemPointerData conflicting) {
     const LeafActions* actions = actions_of(leaf);
     if (recipe_.matched == NIL) {
         if (IsolationUsesXactSnapshot()) {
@@ -83,7 +207,7 @@ std::optional<RowOutcome> ConflictApplier::try_to_resolve(OpenLeaf* leaf, TupleT
             require_visible(leaf->table(), actions->old_row, estate_);
         }
         ++counts_.conflicts;
-        return RowOutcome{};
+        return Result{};
     }
 
     TM_FailureData failure{};
@@ -102,14 +226,14 @@ std::optional<RowOutcome> ConflictApplier::try_to_resolve(OpenLeaf* leaf, TupleT
         require_visible(leaf->table(), actions->old_row, estate_);
     }
 
-    const Result result = act(leaf, row, true, place);
+    const Result result = act(leaf, in_slot(leaf, &row->carrier.tuple), true, row->tag.place);
     // A row that waited for stock would be overtaken by later ones with its key.
     if (result.trouble != TM_Ok || result.change == Change::ForStock) {
         give_way("a conflicting row has large values that this transaction stored");
     }
     ++counts_.conflicts;
     counts_.filtered_conflicts += result.change == Change::None ? 1 : 0;
-    return result.stored;
+    return result;
 }
 
 }  // namespace braid::write

@@ -66,11 +66,12 @@ void LeafActions::prepare_indexes(OpenLeaf* leaf, const ChangeRecipe& recipe, Ro
     }
     for (size_t sorted = 0; sorted < leaf->sorted_count; ++sorted) {
         const FormData_pg_index* form = indexes[leaf->sorted_positions[sorted]]->rd_index;
-        leaf->sorted_key_is_unchanged[sorted] =
-            events.updates &&
-            std::none_of(form->indkey.values, form->indkey.values + form->indnkeyatts, [&](int column) {
-                return bms_is_member(column - FirstLowInvalidHeapAttributeNumber, updated);
-            });
+        const bool sets_key = std::any_of(
+            form->indkey.values, form->indkey.values + form->indnkeyatts,
+            [&](int column) { return bms_is_member(column - FirstLowInvalidHeapAttributeNumber, updated); });
+        leaf->sorted_keys[sorted] = !events.updates || sets_key             ? pg::EntryKeys::New
+                                    : events.inserts || has_update_triggers ? pg::EntryKeys::MaybeUnchanged
+                                                                            : pg::EntryKeys::Unchanged;
     }
 }
 

@@ -3,6 +3,7 @@
 #include "braid/pg/compat.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/unsafe/table_file.hpp"
+#include "braid/pg/unsafe/visibility_map.hpp"
 #include "braid/write/pipeline/error_lines.hpp"
 
 namespace braid::write {

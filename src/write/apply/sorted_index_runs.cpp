@@ -3,7 +3,7 @@
 #include "braid/pg/compat.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/row_reader.hpp"
-#include "braid/pg/unsafe/index_internals.hpp"
+#include "braid/pg/unsafe/btree_pages.hpp"
 #include "braid/write/apply/index_errors.hpp"
 
 namespace braid::write {
@@ -12,8 +12,9 @@ namespace {
 using policy::Backlog;
 using policy::StoredRow;
 
-// What the sort spends on an entry besides its key.
-constexpr size_t kEntryOverhead = 64;
+// What a run spends on an entry besides the tuple itself.
+constexpr size_t kEntryOverhead = sizeof(pg::IndexEntry) + 24;
+constexpr size_t kUsualEntryBytes = kEntryOverhead + 24;
 // Longer runs gain little, and the last one of a load runs alone.
 constexpr size_t kMostJobRows = 32 * 1024;
 
@@ -44,7 +45,7 @@ SortedIndexRuns::SortedIndexRuns(const WritePlan& plan, IndexBacklog* backlog, L
                                  LeafLocks* locks)
     : sort_bytes_(plan.memory.sort_bytes), backlog_(backlog), lines_(lines), leaves_(leaves), locks_(locks) {
     if (plan.uses_sorted_runs()) {
-        const size_t rows = std::clamp(sort_bytes_ / kEntryOverhead, Backlog::kChunkRows, kMostJobRows);
+        const size_t rows = std::clamp(sort_bytes_ / kUsualEntryBytes, Backlog::kChunkRows, kMostJobRows);
         job_rows_ = {static_cast<StoredRow*>(palloc(rows * sizeof(StoredRow))), rows};
     }
 }
@@ -95,78 +96,66 @@ bool SortedIndexRuns::run_job(OpenLeaf* leaf) {
 }
 
 void SortedIndexRuns::index_rows(OpenLeaf* leaf, std::span<const StoredRow> all_rows, std::optional<uint32> job) {
+    MemoryContext memory = GenerationContextCreate(CurrentMemoryContext, "braid sorted run", 0, 8 * 1024, 256 * 1024);
     for (size_t sorted = 0; sorted < leaf->sorted_count; ++sorted) {
-        const int position = leaf->sorted_positions[sorted];
+        Relation index = leaf->info.ri_IndexRelationDescs[leaf->sorted_positions[sorted]];
         for (std::span<const StoredRow> rows = all_rows; !rows.empty();) {
-            // sort_some() keeps to the memory share, so the sort never has to spill.
-            Tuplesortstate* sort =
-                tuplesort_begin_index_btree(leaf->table(), leaf->info.ri_IndexRelationDescs[position], false, false,
-                                            MaxAllocSize / 1024, nullptr, TUPLESORT_NONE);
-            const size_t count = sort_some(leaf, position, rows, sort);
-            IndexTuple entry = tuplesort_getindextuple(sort, true);
-            // Ascending keys fill pages only at the right edge of the index, so their runs go in one after the other.
-            if (job && keys_ascend(entry, rows.first(count))) {
-                backlog_->wait_for_jobs_before(leaf->lane, sorted, *job);
-            }
-            insert_entries(leaf, sorted, entry, sort, rows.first(count));
-            tuplesort_end(sort);
+            const size_t count = pg::in_context(memory, [&] {
+                const std::span<pg::IndexEntry> entries = form_entries(leaf, index, rows);
+                pg::sort_index_entries(index, entries);
+                // Ascending keys fill pages only at the right edge of the index, so their runs go in one after the
+                // other.
+                if (job && keys_ascend(entries.front().tuple, rows.first(entries.size()))) {
+                    backlog_->wait_for_jobs_before(leaf->lane, sorted, *job);
+                }
+                insert_entries(leaf, sorted, entries, rows.first(entries.size()));
+                return entries.size();
+            });
+            MemoryContextReset(memory);
             rows = rows.subspan(count);
         }
         if (job) {
             backlog_->finish_job(leaf->lane, sorted);
         }
     }
+    MemoryContextDelete(memory);
     blame_line(0);
 }
 
-void SortedIndexRuns::insert_entries(OpenLeaf* leaf, size_t sorted, IndexTuple first, Tuplesortstate* rest,
+void SortedIndexRuns::insert_entries(OpenLeaf* leaf, size_t sorted, std::span<const pg::IndexEntry> entries,
                                      std::span<const StoredRow> rows) {
-    MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "braid index entry", ALLOCSET_DEFAULT_SIZES);
+    pg::BtreeFiller filler(leaf->table(), leaf->info.ri_IndexRelationDescs[leaf->sorted_positions[sorted]],
+                           leaf->sorted_keys[sorted], entries.front().tuple);
     LineLookup lookup{rows, {}};
     with_index_errors_on_right_line(lines_, leaf->table(), &lookup.place, [&] {
         ErrorContextCallback callback{error_context_stack, LineLookup::blame, &lookup};
         error_context_stack = &callback;
-        for (IndexTuple entry = first; entry != nullptr; entry = tuplesort_getindextuple(rest, true)) {
+        while (!entries.empty()) {
             CHECK_FOR_INTERRUPTS();
             locks_->serve();
-            lookup.place = entry->t_tid;
-            pg::in_context(scratch, [&] {
-                pg::insert_btree_entry(leaf->table(), leaf->info.ri_IndexRelationDescs[leaf->sorted_positions[sorted]],
-                                       entry, leaf->sorted_key_is_unchanged[sorted]);
-            });
+            lookup.place = entries.front().tuple->t_tid;
+            entries = entries.subspan(filler.add_some(entries));
             ItemPointerSetInvalid(&lookup.place);
-            MemoryContextReset(scratch);
         }
         error_context_stack = callback.previous;
     });
-    MemoryContextDelete(scratch);
+    filler.close();
 }
 
-// Returns how many of the rows fitted.
-size_t SortedIndexRuns::sort_some(OpenLeaf* leaf, int position, std::span<const StoredRow> rows, Tuplesortstate* sort) {
-    Relation index = leaf->info.ri_IndexRelationDescs[position];
-    TupleDesc keys = RelationGetDescr(index);
+// For as many of the rows as the memory share allows.
+std::span<pg::IndexEntry> SortedIndexRuns::form_entries(OpenLeaf* leaf, Relation index,
+                                                        std::span<const StoredRow> rows) {
+    const std::span<pg::IndexEntry> entries = pg::make_array<pg::IndexEntry>(rows.size());
     pg::RowReader reader(leaves_->buffer_ring());
-    std::array<Datum, INDEX_MAX_KEYS> values;
-    std::array<bool, INDEX_MAX_KEYS> nulls;
     size_t count = 0;
     for (size_t bytes = 0; count < rows.size() && bytes < sort_bytes_; ++count) {
         blame_line(rows[count].line());
         HeapTuple row = reader.read(leaf->table(), rows[count].block, rows[count].offset);
-        ExecStoreHeapTuple(row, leaf->slot, false);
-        for (int key = 0; key < keys->natts; ++key) {
-            values[key] = slot_getattr(leaf->slot, index->rd_index->indkey.values[key], &nulls[key]);
-            if (!nulls[key] && pg::is_varlena_column(keys, key)) {
-                bytes += std::min<size_t>(toast_datum_size(values[key]), BLCKSZ);
-            }
-        }
-        bytes += kEntryOverhead;
-        tuplesort_putindextuplevalues(sort, index, &row->t_self, values.data(), nulls.data());
+        IndexTuple entry = entries[count].tuple = pg::form_index_entry(leaf->table(), index, row, row->t_self);
+        bytes += kEntryOverhead + IndexTupleSize(entry);
     }
-    ExecClearTuple(leaf->slot);
     reader.release();
-    tuplesort_performsort(sort);
-    return count;
+    return entries.first(count);
 }
 
 }  // namespace braid::write

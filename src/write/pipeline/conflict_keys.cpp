@@ -32,7 +32,7 @@ bool reads_generated_column(Relation table, const IndexInfo* index) {
     Bitmapset* used = nullptr;
     pull_varattnos(pg::as_node(pg::list_of({index->ii_Expressions, index->ii_Predicate})), 1, &used);
     const TupleDesc columns = RelationGetDescr(table);
-    for (AttrNumber number = 1; number <= columns->natts; ++number) {
+    for (int number = 1; number <= columns->natts; ++number) {
         if (TupleDescAttr(columns, number - 1)->attgenerated == ATTRIBUTE_GENERATED_STORED &&
             (bms_is_member(number - FirstLowInvalidHeapAttributeNumber, used) ||
              bms_is_member(-FirstLowInvalidHeapAttributeNumber, used) ||

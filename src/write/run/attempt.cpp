@@ -2,19 +2,22 @@
 
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/subtransaction.hpp"
+#include "braid/pg/unsafe/combo_ids.hpp"
 #include "braid/pg/unsafe/deadlock_watch.hpp"
 #include "braid/write/pipeline/give_way.hpp"
 
 namespace braid::write {
 namespace {
 
-// Each earlier command of the transaction costs two combo ids, which every later worker copies. Past the first limit
-// they are made only once a writer has met a row that needs one.
+// Each earlier command of the transaction costs an attempt two combo ids. They stay until the transaction ends, and
+// every later worker copies them. Past the first limit they are made only once a writer has met a row that needs one.
 constexpr CommandId kFewCommands = 128;
-constexpr CommandId kMostCommands = 100'000;
+constexpr size_t kMostComboIds = 400'000;
+
+bool can_afford_combo_ids(CommandId command) { return pg::count_combo_ids() + 2 * size_t{command} <= kMostComboIds; }
 
 // Null for an error that stock would raise too.
-const char* cause_of_giving_way(const ErrorData* error) {
+const char* cause_of_giving_way(const ErrorData* error, const WritePlan& plan) {
     switch (error->sqlerrcode) {
         case ERRCODE_T_R_DEADLOCK_DETECTED:
             return "the writers met a deadlock with another session";
@@ -25,7 +28,10 @@ const char* cause_of_giving_way(const ErrorData* error) {
         case kNeedsComboIds:
             return error->message;
         default:
-            return nullptr;
+            return plan.work.checks_updates_afterwards &&
+                           ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION
+                       ? "a row failed a constraint before the policies had seen it"
+                       : nullptr;
     }
 }
 
@@ -46,16 +52,17 @@ Attempts::Attempts(Admission* admission, ModifyTableState* statement, WriteRepor
 }
 
 bool Attempts::run(Write write, void* argument) {
+    const bool may_make_combo_ids = can_afford_combo_ids(statement_->ps.state->es_output_cid);
+    admission_->target.has_combo_ids = admission_->target.has_combo_ids && may_make_combo_ids;
     ErrorData* error = try_once(write, argument);
-    if (error != nullptr && error->sqlerrcode == kNeedsComboIds &&
-        statement_->ps.state->es_output_cid <= kMostCommands) {
+    if (error != nullptr && error->sqlerrcode == kNeedsComboIds && may_make_combo_ids) {
         admission_->target.has_combo_ids = true;
         error = try_once(write, argument);
     }
     if (error == nullptr) {
         return true;
     }
-    const char* cause = cause_of_giving_way(error);
+    const char* cause = cause_of_giving_way(error, admission_->plan);
     if (cause == nullptr) {
         ReThrowError(error);
     }

@@ -28,9 +28,24 @@ RowSource* source_of(PlanState* plan, const SharedParts& shared) {
     return CopyScan::Methods::is(plan->plan) ? CopyScan::Methods::state_of(plan)->rows : pg::make<RowSource>(plan);
 }
 
+// The leader logs a worker's error when it raises it. One that only makes an attempt give way is no error.
+void leave_logging_errors_to_leader() {
+    static emit_log_hook_type previous = nullptr;
+    previous = std::exchange(emit_log_hook, [](ErrorData* message) {
+        if (message->elevel == ERROR) {
+            message->output_to_server = false;
+        } else if (previous != nullptr) {
+            previous(message);
+        }
+    });
+}
+
 void take_part(const SharedParts& shared, EState* statement, RowSource* source) {
     Assert(IsParallelWorker() && (source != nullptr) == (shared.header->plan.source == SourceKind::Partial));
     const ErrorsNameLines context(shared.header->target.table, source);
+    if (shared.header->plan.is_attempt()) {
+        leave_logging_errors_to_leader();
+    }
     const WriterId id = shared.queues->join_as_worker();
     progress::count_writer(shared.header->progress_slot, id);
     auto* self = pg::make<Participant>(shared, id, statement, source, nullptr);

@@ -21,6 +21,18 @@ void add_options(const List* options, WriteRequest* request) {
     }
 }
 
+// A write that reads another makes that one run a round ahead. If it then waited for a row, it would hold rows that
+// stock would not yet hold, and giving way could not free those.
+void check_order_of_writes(const List* writes, Blockers* blockers) {
+    for (const ModifyTable* write : pg::each<const ModifyTable*>(list_copy_tail(writes, 1))) {
+        if (write->operation != CMD_INSERT || write->onConflictAction != ONCONFLICT_NONE) {
+            blockers->add("the statement", "has a write other than a plain INSERT that comes after another write",
+                          "Run them as statements of their own.");
+            return;
+        }
+    }
+}
+
 WriteRequest request_of(const PlannedStmt* statement, const ModifyTable* write, const PlannedWrite& details) {
     WriteRequest request{};
     request.target.range_table_index = pg::target_index_of(write);
@@ -36,10 +48,11 @@ WriteRequest request_of(const PlannedStmt* statement, const ModifyTable* write, 
             request.work.before_rows = request.work.after_triggers = true;
         }
     }
+    check_order_of_writes(pg::writes_of(statement), &request.blockers);
     check_query(statement, &request.blockers);
     if (!details.caller_allows_workers) {
         request.blockers.add("the calling code", "does not allow parallel plans",
-                             "Run the statement from SQL or PL/pgSQL.");
+                             "Run it as a statement of its own, not in a cursor or a FOR loop.");
     }
     return request;
 }

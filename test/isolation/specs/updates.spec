@@ -1,4 +1,5 @@
-# A worker waits for another transaction's row. If that has changed, the leader rechecks it, and nobody gives way.
+# A worker waits for another transaction's row. If that has changed, the leader rechecks it. The writers give way only
+# if the recheck could have to wait.
 
 setup {
     SET client_min_messages = error;
@@ -19,6 +20,10 @@ step update { UPDATE t SET n = n + 1 WHERE n < 100; }
 step update_from { WITH u AS (UPDATE t SET n = n + s FROM generate_series(1, 2000) s WHERE s = id RETURNING *)
                    SELECT n FROM u WHERE id = 500; }
 step delete { DELETE FROM t WHERE n < 100; }
+step merge { MERGE INTO t USING generate_series(1, 2000) s ON s = id
+             WHEN MATCHED THEN UPDATE SET n = n + 1 WHEN NOT MATCHED THEN INSERT VALUES (s, 1, 7); }
+step merge_deleting { MERGE INTO t USING generate_series(1, 2000) s ON s = id
+                      WHEN MATCHED AND n = 10 THEN DELETE WHEN MATCHED THEN UPDATE SET n = 1; }
 step who { SELECT rows, worker_rows, fallback_reasons FROM braid.recent_writes ORDER BY id DESC LIMIT 1; }
 step end { ROLLBACK; }
 
@@ -44,3 +49,6 @@ permutation snapshot change update commit end
 permutation snapshot remove delete commit end
 permutation change update_from commit who
 permutation move update commit look
+permutation change merge commit who look
+permutation remove merge commit who look
+permutation change merge_deleting commit who look

@@ -72,8 +72,8 @@ std::string choose_source(Random& random, Case& test) {
     return source.query;
 }
 
-// Each place gets an INSERT with a hole for its parameter, whose value is 0.
-using Place = void (*)(Random&, Case&, const std::string& insert);
+// Each caller gets an INSERT with a hole for its parameter, whose value is 0.
+using Caller = void (*)(Random&, Case&, const std::string& insert);
 
 void run_plainly(Random&, Case& test, const std::string& insert) { test.load = compose(insert, "0") + test.returning; }
 
@@ -94,7 +94,7 @@ void run_in_plpgsql(Random& random, Case& test, const std::string& insert) {
     test.load = "SELECT load(0)";
 }
 
-const Place places[] = {run_plainly, run_plainly, run_prepared, run_in_plpgsql};
+const Caller callers[] = {run_plainly, run_plainly, run_prepared, run_in_plpgsql};
 
 void surround_with_transaction(Random& random, Case& test) {
     if (!test.in_transaction) {
@@ -118,7 +118,7 @@ void add_load(Random& random, Case& test) {
     const std::string insert = compose("INSERT INTO {} ({}) SELECT id / divisor{} FROM ({}) chosen WHERE id > {}{}",
                                        test.view.empty() ? test.target : test.view, columns, test.supplied_after_id(),
                                        choose_source(random, test), "{}", test.on_conflict);
-    random.pick(places)(random, test, insert);
+    random.pick(callers)(random, test, insert);
     surround_with_transaction(random, test);
 }
 

@@ -18,6 +18,8 @@ inline void make_combo_ids(CommandId first_unseen, CommandId changing) {
     }
 }
 
+inline size_t count_combo_ids() { return EstimateComboCIDStateSpace() / (2 * sizeof(CommandId)); }
+
 // The test in HeapTupleHeaderAdjustCmax().
 inline bool needs_combo_id(const HeapTupleHeaderData* row) {
     return !HeapTupleHeaderXminCommitted(row) && TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(row));

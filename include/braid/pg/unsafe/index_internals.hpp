@@ -8,16 +8,8 @@ namespace braid::pg {
 
 // Makes ExecInsertIndexTuples() pass over one of an open table's indexes, as it does over one that a concurrent build
 // has not made ready. The caller must add the entries in another way.
-inline void skip_index_in_executor(ResultRelInfo* table, int position) {
-    table->ri_IndexRelationInfo[position]->ii_ReadyForInserts = false;
-}
-
-// For a B-tree, index_insert() and btinsert() only form the entry and then make this call. The check for serializable
-// conflicts is inside it.
-inline void insert_btree_entry(Relation table, Relation index, IndexTuple entry, bool key_is_unchanged) {
-    Assert(index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indimmediate);
-    _bt_doinsert(index, entry, index->rd_index->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, key_is_unchanged,
-                 table);
+inline void skip_index_in_executor(ResultRelInfo* table, int position, bool skips = true) {
+    table->ri_IndexRelationInfo[position]->ii_ReadyForInserts = !skips;
 }
 
 enum class IndexedRows : bool { None, All };

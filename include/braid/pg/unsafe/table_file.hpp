@@ -11,7 +11,4 @@ namespace braid::pg {
 // `redo_before` is what GetRedoRecPtr() gave before the first of them was logged.
 void append_to_file(Relation table, BlockNumber first, std::span<char> pages, XLogRecPtr redo_before);
 
-// Marks pages as all-visible and all-frozen in the visibility map. They already say so themselves.
-void mark_frozen(Relation table, BlockNumber first, BlockNumber end);
-
 }  // namespace braid::pg

@@ -33,6 +33,7 @@ protected:
         RowOutcome stored{};
         TM_Result trouble = TM_Ok;  // otherwise nothing was done
         TM_FailureData failure{};
+        pg::NewEntries entries = pg::NewEntries::None;
     };
     // Runs the first action that applies to the row in the leaf's `old_row`. `place` is the source row's.
     Result act(OpenLeaf* leaf, TupleTableSlot* source_row, bool is_locked, uint32 place);

@@ -4,8 +4,12 @@
 
 namespace braid::write {
 
-// ON CONFLICT, a row at a time. All rows with one key are in one shard, in the order of the source, so a writer never
-// meets a sibling's unconfirmed row.
+// ON CONFLICT. All rows with one key are in one shard, in the order of the source, so a writer never meets a sibling's
+// unconfirmed row.
+//
+// Where one plain B-tree decides, a batch looks its keys up together, inserts its new rows together, and adds its
+// entries to that index at the end. If another session takes one of the keys meanwhile, that is a violation, and the
+// attempt gives way. Any other row takes the server's speculative steps.
 class ConflictApplier final : public ChangeApplier {
 public:
     using ChangeApplier::ChangeApplier;
@@ -16,10 +20,13 @@ private:
     }
     void store(OpenLeaf* leaf, std::span<Row> rows) override;
 
+    // Returns the rows that it has left, in their order.
+    std::span<Row> store_together(OpenLeaf* leaf, int arbiter, std::span<Row> rows);
+    void store_alone(OpenLeaf* leaf, Row* row);
+
     // These return nothing if another session has got in between, and the row must be tried again.
     std::optional<RowOutcome> try_to_insert(OpenLeaf* leaf, TupleTableSlot* row, TupleTableSlot* carrier);
-    std::optional<RowOutcome> try_to_resolve(OpenLeaf* leaf, TupleTableSlot* row, ItemPointerData conflicting,
-                                             uint32 place);
+    std::optional<Result> try_to_resolve(OpenLeaf* leaf, Row* row, ItemPointerData conflicting);
 };
 
 }  // namespace braid::write

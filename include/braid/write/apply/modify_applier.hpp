@@ -14,6 +14,7 @@ public:
 
 private:
     uint32 change_rows(OpenLeaf* leaf, buffer::Segment* batch) override;
+    bool change_row(OpenLeaf* leaf, HeapTuple flat_row, const ItemPointerData& target);
     Change after_trouble(OpenLeaf* leaf, const Result& result);
 
     ChangedLeafRows* for_stock_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "braid/pg/open_toast.hpp"
+#include "braid/pg/unsafe/btree_pages.hpp"
 #include "braid/write/apply/leaf_growth.hpp"
 #include "braid/write/pipeline/leaf_locks.hpp"
 
@@ -23,8 +24,7 @@ struct OpenLeaf {
     // Where in `info` the indexes are that get their entries in sorted runs.
     std::array<int, kMostSortedIndexes> sorted_positions;
     size_t sorted_count;
-    // Whether the statement updates rows and leaves that index's columns alone. A B-tree then tidies up before a split.
-    std::array<bool, kMostSortedIndexes> sorted_key_is_unchanged;
+    std::array<pg::EntryKeys, kMostSortedIndexes> sorted_keys;
     bool has_row_by_row_indexes;
 
     [[nodiscard]] Relation table() const { return info.ri_RelationDesc; }

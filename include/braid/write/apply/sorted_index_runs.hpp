@@ -1,5 +1,6 @@
 #pragma once
 
+#include "braid/pg/index_entries.hpp"
 #include "braid/write/apply/open_leaves.hpp"
 #include "braid/write/shared/index_backlog.hpp"
 #include "braid/write/shared/line_log.hpp"
@@ -26,9 +27,9 @@ private:
     // Returns false when the leaf had no rows waiting.
     bool run_job(OpenLeaf* leaf);
     void index_rows(OpenLeaf* leaf, std::span<const policy::StoredRow> rows, std::optional<uint32> job);
-    void insert_entries(OpenLeaf* leaf, size_t sorted, IndexTuple first, Tuplesortstate* rest,
+    void insert_entries(OpenLeaf* leaf, size_t sorted, std::span<const pg::IndexEntry> entries,
                         std::span<const policy::StoredRow> rows);
-    size_t sort_some(OpenLeaf* leaf, int position, std::span<const policy::StoredRow> rows, Tuplesortstate* sort);
+    std::span<pg::IndexEntry> form_entries(OpenLeaf* leaf, Relation index, std::span<const policy::StoredRow> rows);
 
     size_t sort_bytes_;
     IndexBacklog* backlog_;

@@ -23,12 +23,12 @@ public:
 
 private:
     void add_calls(List** calls, const CodeUses& uses, int line);
-    void add_conversions(List** calls, Oid type, int line);
-    void add_casts_to(List** calls, Oid type, bool explicit_too, int line);
+    void add_conversions(List** calls, Oid oid, int line);
+    void add_casts_to(List** calls, Oid oid, bool explicit_too, int line);
     Routine* find(Oid catalog, Oid object, const FuncExpr* call) const;
     Routine* add(Oid catalog, Oid object, FuncExpr* call);
     Routine* function(FuncExpr* call);
-    Routine* type(Oid type);
+    Routine* type(Oid oid);
     void read_aggregate(Routine* routine);
     void read_interpreted(Routine* routine, HeapTuple row);
     void read_body(Routine* routine, HeapTuple row);

@@ -127,14 +127,14 @@ BOOST_AUTO_TEST_CASE(subscriber_ends_with_the_same_rows) {
 BOOST_AUTO_TEST_CASE(changes_decode_as_on_stock) {
     db.exec("ALTER TABLE t ADD PRIMARY KEY (id, k); SET braid.write_routing = round_robin");
     const std::string decoded = compose("(SELECT data FROM {} WHERE data LIKE 'table %')", changes());
+    const char* merge =
+        "MERGE INTO t USING s ON s.id = t.id WHEN MATCHED AND s.k > 0 THEN DELETE "
+        "WHEN MATCHED THEN UPDATE SET v = s.v || '.'";
     const auto decode_each_change = [&] {
         std::vector<std::string> sums;
         for (const char* change : {"INSERT INTO t SELECT * FROM s WHERE id % 3 > 0 ON CONFLICT DO NOTHING",
                                    "INSERT INTO t TABLE s ON CONFLICT (id, k) DO UPDATE SET v = upper(excluded.v)",
-                                   "UPDATE t SET v = lower(v)",
-                                   "MERGE INTO t USING s ON s.id = t.id WHEN MATCHED AND s.k > 0 THEN DELETE "
-                                   "WHEN MATCHED THEN UPDATE SET v = s.v || '.'",
-                                   "DELETE FROM t"}) {
+                                   "UPDATE t SET v = lower(v)", merge, "DELETE FROM t"}) {
             db.exec(change);
             sums.push_back(checksum(db, decoded));
         }

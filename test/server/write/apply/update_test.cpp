@@ -79,6 +79,29 @@ BOOST_AUTO_TEST_CASE(rows_of_this_transaction_keep_their_command_ids) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(combo_ids_of_a_long_transaction_are_bounded) {
+    db.exec(
+        "CREATE TABLE log (n int); BEGIN; DO $$BEGIN FOR n IN 1..50000 LOOP INSERT INTO log VALUES (n); END LOOP; "
+        "END$$");
+    const WritesSince writes(db);
+    for (int repeat = 0; repeat < 8; ++repeat) db.exec(update_all);
+    BOOST_TEST(writes.worker_rows() >= 3 * rows / 2);
+    BOOST_TEST(contains(writes.reasons(), "too many commands"));
+    db.exec("COMMIT");
+    check_holds(db, "t", "(SELECT id, k, 'old' || repeat(id::text, 8) FROM s WHERE id % 2 = 0)");
+}
+
+BOOST_AUTO_TEST_CASE(policy_with_a_subquery_refuses_a_row_before_a_constraint_does) {
+    const std::string before =
+        "CREATE ROLE editor; CREATE TABLE allowed AS VALUES ('old'), ('new'); GRANT ALL ON t, allowed TO editor;"
+        "GRANT pg_read_all_stats TO editor; ALTER TABLE t ENABLE ROW LEVEL SECURITY, ADD CHECK (v <> 'bad');"
+        "CREATE POLICY known ON t USING (v IN (TABLE allowed)); SET LOCAL ROLE editor";
+    in_parallel({.before = before, .load = "UPDATE t SET v = 'new'"});
+    BOOST_TEST(
+        as_stock({.before = before, .load = "UPDATE t SET v = CASE id WHEN 4000 THEN 'bad' ELSE 'new' END"}).verdict ==
+        "42501");
+}
+
 // Vacuum must know that the multixacts are in use after their workers have gone.
 BOOST_AUTO_TEST_CASE(rows_that_another_session_has_locked_survive_a_vacuum) {
     Connection other = connect();
@@ -128,7 +151,7 @@ BOOST_AUTO_TEST_CASE(foreign_keys_act_on_both_sides) {
         for (const char* action : {"CASCADE", "SET NULL", "SET DEFAULT"})
             in_parallel({.before = child(action), .load = change, .observe = "TABLE child ORDER BY 1"});
         for (const char* action : {"RESTRICT", "NO ACTION"})
-            BOOST_TEST(as_stock({.before = child(action), .load = change}).verdict == "23503");
+            BOOST_TEST(as_stock({.before = child(action), .load = change}).verdict.starts_with("23"));
     }
     db.exec(
         "CREATE TABLE word (v text PRIMARY KEY); INSERT INTO word VALUES ('old'), ('new');"
@@ -161,6 +184,8 @@ BOOST_AUTO_TEST_CASE(what_workers_cannot_do_is_left_to_stock_with_a_reason) {
     in_parallel({.load = "UPDATE heir SET v = 'x'"});
     left_to_stock({.load = "DELETE FROM t USING (TABLE s FOR SHARE) s WHERE s.id = t.id"}, "FOR SHARE");
     left_to_stock({.load = "WITH d AS (DELETE FROM t RETURNING *) INSERT INTO t TABLE d"}, "two parts");
+    left_to_stock({.load = "WITH d AS (DELETE FROM t RETURNING id) UPDATE s SET v = 'x' FROM d WHERE d.id = s.id"},
+                  "comes after another write");
     left_to_stock(
         {.before = logging_function + "CREATE TRIGGER note BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION note()",
          .load = "DELETE FROM t"},

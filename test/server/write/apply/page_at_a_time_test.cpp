@@ -1,0 +1,93 @@
+// Index entries and deletes that go in a page at a time, here and on a standby that checks every WAL record.
+#include "fixtures/changes.hpp"
+#include "fixtures/checks.hpp"
+
+namespace {
+
+const char* const varied_table = R"(
+    CREATE TABLE u (id bigint, few int, word text COLLATE "C", phrase text, amount numeric, PRIMARY KEY (id));
+    CREATE INDEX ON u (few);
+    CREATE INDEX ON u (few DESC NULLS LAST, word) INCLUDE (amount);
+    CREATE INDEX ON u (phrase NULLS FIRST, id DESC) WITH (deduplicate_items = off);
+    CREATE UNIQUE INDEX ON u (amount DESC);
+    CREATE UNIQUE INDEX ON u (word, few) NULLS NOT DISTINCT)";
+
+// Long common beginnings defeat abbreviated keys.
+const std::string varied_rows = R"(
+    SELECT id, nullif(hashint8(id) % 9, 0), 'a long common beginning ' || md5(id::text),
+           nullif(repeat(left(v, 2), 1 + id::int % 40), '00'), CASE WHEN id % 5 > 0 THEN hashint8(id) * 1.5 + id / 1e6 END
+    FROM s)";
+
+struct WithStandby : Changes {
+    WithStandby() : Changes(Settings{{"wal_consistency_checking", "all"}}), standby(cluster->make_standby()) {}
+
+    // An index-only scan trusts the visibility map.
+    void check_both_hold(const std::string& expected) {
+        Connection replica = standby->connect(Server::database);
+        db.exec("SELECT pg_current_xact_id()");
+        const std::string end = db.text("SELECT pg_current_wal_flush_lsn()");
+        wait_until("the standby has caught up",
+                   [&] { return replica.boolean(compose("SELECT pg_last_wal_replay_lsn() >= '{}'", end)); });
+        for (Connection* session : {&db, &replica}) {
+            check_holds(*session, "u", expected);
+            const std::int64_t count = count_rows(*session, expected + " expected");
+            session->exec("SET enable_seqscan = off; SET enable_bitmapscan = off");
+            BOOST_TEST(count_rows(*session, "u WHERE id > 0") == count);
+            session->exec("RESET enable_seqscan; RESET enable_bitmapscan");
+        }
+    }
+
+    std::shared_ptr<support::Cluster> standby;
+};
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(page_at_a_time)
+
+BOOST_FIXTURE_TEST_CASE(entries_keep_every_kind_of_btree_sound, WithStandby) {
+    db.exec(varied_table);
+    for (const char* change :
+         {"INSERT INTO u {} WHERE id % 3 = 0", "INSERT INTO u {} WHERE id % 3 < 2 ON CONFLICT (id) DO NOTHING",
+          "INSERT INTO u {} ON CONFLICT (id) DO UPDATE SET few = -u.few", "UPDATE u SET few = -few WHERE id % 3 < 2"}) {
+        const WritesSince writes(db);
+        db.exec(compose(change, varied_rows));
+        BOOST_TEST((writes.worker_rows() > 0 && writes.reasons().empty()), change << writes.reasons());
+    }
+    check_both_hold("(" + varied_rows + ")");
+}
+
+// The old entries fill many pages, so some duplicates are the first or the last on theirs.
+BOOST_FIXTURE_TEST_CASE(duplicate_is_found_anywhere_on_a_page, Changes) {
+    db.exec(
+        "CREATE TABLE u (id bigint, word text UNIQUE); INSERT INTO u SELECT id, lpad(id::text, 300) FROM s "
+        "WHERE id % 2 = 0 AND id <= 600");
+    for (int id = 40; id < 100; id += 2) {
+        BOOST_TEST(db.try_exec(compose("INSERT INTO u SELECT id, lpad(id::text, 300) FROM s "
+                                       "WHERE id % 2 = 1 AND id < 600 OR id = {}",
+                                       id))
+                       .sqlstate == "23505");
+    }
+    BOOST_TEST(db.try_exec("INSERT INTO u SELECT id, (id % 5999)::text FROM s").sqlstate == "23505");
+    BOOST_TEST(in_parallel({.load = "INSERT INTO u SELECT id, lpad(id::text, 300) FROM s ON CONFLICT DO NOTHING",
+                            .observe = "TABLE u ORDER BY id"}) == "INSERT 0 5700");
+}
+
+BOOST_FIXTURE_TEST_CASE(deletes_reach_a_standby_and_its_visibility_map, WithStandby) {
+    fill(33'000);
+    stop_forcing(db);
+    db.exec("SET parallel_leader_participation = off");
+    // With pages that are all visible or not, and with an image of each being due or not.
+    for (const char* prepare : {"VACUUM FREEZE u", "SELECT count(*) FROM u"}) {
+        for (const char* checkpoint : {"CHECKPOINT", "SELECT"}) {
+            db.exec("DROP TABLE IF EXISTS u; CREATE TABLE u AS TABLE s; CREATE INDEX ON u (id)");
+            db.exec(prepare);
+            db.exec(checkpoint);
+            const WritesSince writes(db);
+            BOOST_TEST(db.exec("DELETE FROM u WHERE id % 10 > 0").tag == "DELETE 29700");
+            BOOST_TEST(writes.worker_rows() > 0);
+            check_both_hold("(SELECT * FROM s WHERE id % 10 = 0)");
+        }
+    }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
