@@ -46,11 +46,13 @@ BOOST_AUTO_TEST_SUITE(page_at_a_time)
 
 BOOST_FIXTURE_TEST_CASE(entries_keep_every_kind_of_btree_sound, WithStandby) {
     db.exec(varied_table);
-    for (const char* change :
-         {"INSERT INTO u {} WHERE id % 3 = 0", "INSERT INTO u {} WHERE id % 3 < 2 ON CONFLICT (id) DO NOTHING",
-          "INSERT INTO u {} ON CONFLICT (id) DO UPDATE SET few = -u.few", "UPDATE u SET few = -few WHERE id % 3 < 2"}) {
+    const std::string insert = "INSERT INTO u " + varied_rows;
+    for (const std::string& change :
+         {insert + " WHERE id % 3 = 0", insert + " WHERE id % 3 < 2 ON CONFLICT (id) DO NOTHING",
+          insert + " ON CONFLICT (id) DO UPDATE SET few = -u.few",
+          std::string("UPDATE u SET few = -few WHERE id % 3 < 2")}) {
         const WritesSince writes(db);
-        db.exec(compose(change, varied_rows));
+        db.exec(change);
         BOOST_TEST((writes.worker_rows() > 0 && writes.reasons().empty()), change << writes.reasons());
     }
     check_both_hold("(" + varied_rows + ")");
