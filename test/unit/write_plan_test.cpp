@@ -93,7 +93,8 @@ BOOST_AUTO_TEST_CASE(conflicts_need_one_producer_and_keep_their_indexes_current)
     facts.applier = ApplierKind::Conflicts;
     BOOST_TEST(needs_stock_source());
     facts.source = SourceKind::Stock;
-    BOOST_TEST(described() == "stock source, conflicts, 3 writers that start when behind, sorted index runs, in rounds");
+    BOOST_TEST(described() ==
+               "stock source, conflicts, 3 writers that start when behind, sorted index runs, in rounds");
     BOOST_TEST((!plan().builds_reload_indexes && plan().is_attempt()));
 }
 

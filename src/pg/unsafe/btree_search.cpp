@@ -8,7 +8,7 @@ namespace {
 // `place` is the first item that could have the key, on the first page that could.
 KeyHolder holder_from(Buffer buffer, OffsetNumber place, const BtreeKey& key, HolderCheck* check) {
     Page page = BufferGetPage(buffer);
-    for (; place <= PageGetMaxOffsetNumber(page); ++place) {
+    for (const auto last = static_cast<OffsetNumber>(PageGetMaxOffsetNumber(page)); place <= last; ++place) {
         if (key.compare(page, place) != 0) {
             return {};
         }
