@@ -19,7 +19,9 @@ const std::string varied_rows = R"(
     FROM s)";
 
 struct WithStandby : Changes {
-    WithStandby() : Changes(Settings{{"wal_consistency_checking", "all"}}), standby(cluster->make_standby()) {}
+    WithStandby()
+        : Changes(Settings{{"wal_consistency_checking", "all"}, {"wal_keep_size", "2GB"}}),
+          standby(cluster->make_standby()) {}
 
     // An index-only scan trusts the visibility map.
     void check_both_hold(const std::string& expected) {
