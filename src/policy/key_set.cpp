@@ -1,5 +1,6 @@
 #include "braid/policy/key_set.hpp"
 
+#include <algorithm>
 #include <cassert>
 #include <cstring>
 #include <functional>
@@ -7,7 +8,7 @@
 
 namespace braid::policy {
 
-KeySet::Result KeySet::add(std::string_view key) {
+size_t KeySet::slot_for(std::string_view key) const {
     assert((slots_.size() & (slots_.size() - 1)) == 0 && keys_ <= capacity());
     const size_t mask = slots_.size() - 1;
     size_t slot = std::hash<std::string_view>{}(key)&mask;
@@ -16,10 +17,23 @@ KeySet::Result KeySet::add(std::string_view key) {
         Length length = 0;
         std::memcpy(&length, stored - sizeof(length), sizeof(length));
         if (key == std::string_view(stored, length)) {
-            return Result::Present;
+            break;
         }
     }
-    if (keys_ == capacity() || key.size() > std::numeric_limits<Length>::max() ||
+    return slot;
+}
+
+void KeySet::clear() {
+    std::ranges::fill(slots_, 0);
+    used_ = keys_ = 0;
+}
+
+KeySet::Result KeySet::add(std::string_view key) {
+    const size_t slot = slot_for(key);
+    if (slots_[slot] != 0) {
+        return Result::Present;
+    }
+    if (is_full() || key.size() > std::numeric_limits<Length>::max() ||
         used_ + sizeof(Length) + key.size() > storage_.size()) {
         return Result::NoRoom;
     }

@@ -46,7 +46,7 @@ void RecordSplitter::scan(std::string_view input) {
 void RecordSplitter::cut() {
     position_ -= border_;
     lines_ -= lines_at_border_;
-    border_ = 0;
+    border_ = records_ = 0;
     lines_at_border_ = 0;
 }
 
@@ -66,6 +66,7 @@ bool RecordSplitter::pass_plain_bytes(std::string_view input, size_t end) {
     for (size_t next = position_; (next = plain.find(terminator(), next)) != kNowhere;) {
         border_ = ++next;
         lines_at_border_ = ++lines_;
+        ++records_;
     }
     position_ = end;
     return true;
@@ -133,6 +134,7 @@ void RecordSplitter::scan_binary(std::string_view input) {
         if (fields_left_ == 0 && position_ > border_) {
             border_ = position_;
             lines_at_border_ = ++lines_;
+            ++records_;
         }
         const size_t needed = fields_left_ == 0 ? kCountBytes : kLengthBytes;
         if (input.size() - position_ < needed) {

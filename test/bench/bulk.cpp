@@ -42,13 +42,19 @@ public:
 
     // The warm-up round. Returns the number of rows.
     std::int64_t check_results(const std::vector<Way>& ways) {
-        std::vector<support::Row> expected;
+        const std::string loosely =
+            workload_.compared_when_split.empty() ? workload_.compared : workload_.compared_when_split;
+        std::map<std::string, std::vector<support::Row>> expected;
         for (const Way way : ways) {
             Runs discarded;
             run(way, discarded);
-            const std::vector<support::Row> actual = target_fingerprint(session_, workload_.compared);
-            if (way == Way::stock) expected = actual;
-            if (actual != expected) throw std::runtime_error("the rows written differ from stock's");
+            if (way == Way::stock) {
+                for (const std::string& part : {workload_.compared, loosely})
+                    expected[part] = target_fingerprint(session_, part);
+            } else if (const std::string& part = way == Way::split ? loosely : workload_.compared;
+                       target_fingerprint(session_, part) != expected[part]) {
+                throw std::runtime_error("the rows written differ from stock's");
+            }
         }
         return session_.integer("SELECT count(*) FROM t");
     }

@@ -36,6 +36,22 @@ std::string keys_of_hot(const std::string& column) {
            column + ");";
 }
 
+// By year, and within a year by sex and falling count, which is not the order of the key.
+std::string staged_names(std::int64_t rows) {
+    return R"(
+        CREATE TABLE staging AS
+        SELECT 1880 + g % 140 AS year, initcap(translate(left(md5((g / 280)::text), 6), '0123456789', 'ghilmnorsu')) || g / 280 AS name,
+               CASE WHEN g / 140 % 2 = 0 THEN 'F' ELSE 'M' END AS sex, 100000 / (1 + g / 280) AS count
+        FROM generate_series(0, )" +
+           std::to_string(rows - 1) + ") g ORDER BY year, sex, g;";
+}
+
+const std::string names = R"(
+    CREATE TABLE t (LIKE staging, PRIMARY KEY (year, name, sex)) PARTITION BY RANGE (year);
+    DO $$ BEGIN FOR decade IN 188..201 LOOP
+        EXECUTE format('CREATE TABLE t%1$s PARTITION OF t FOR VALUES FROM (%1$s0) TO (%2$s0)', decade, decade + 1);
+    END LOOP; END $$;)";
+
 // Six months in time order. Tenant 1 owns 60% of the rows.
 const std::string staged_events = R"(
     CREATE TABLE tenants (id int PRIMARY KEY, name text NOT NULL);
@@ -82,32 +98,33 @@ const std::string events = R"(
 std::vector<BulkCase> bulk_cases(std::int64_t rows) {
     return {
         {.name = "hot",
-         .target = 3.0,
+         .target = 4.5,
          .setup = hot(rows),
          .make_target = target_like("hot"),
          .statement = "INSERT INTO t SELECT * FROM hot",
          .source = "hot",
          .compare_routing = true},
         {.name = "even",
-         .target = 2.5,
+         .target = 4.5,
          .setup = hot(rows) + spread("even", 32),
          .make_target = target_like("even"),
          .statement = "INSERT INTO t SELECT * FROM even",
          .source = "even",
          .compare_routing = true},
         {.name = "indexed",
-         .target = 2.3,
+         .target = 3.0,
          .setup = hot(rows),
          .make_target = target_like("hot") + "ALTER TABLE t ADD PRIMARY KEY (id, p); CREATE INDEX ON t (u)",
          .statement = "INSERT INTO t SELECT * FROM hot",
-         .source = "hot"},
+         .source = "hot",
+         .compare_routing = true},
         {.name = "reload",
          .target = 6.0,
          .setup = hot(rows),
          .make_target = target_like("hot") + "ALTER TABLE t ADD PRIMARY KEY (id, p); CREATE INDEX ON t (u)",
          .statement = "TRUNCATE t; INSERT INTO t SELECT * FROM hot"},
         {.name = "scattered",
-         .target = 2.0,
+         .target = 4.5,
          .setup = hot(rows) + spread("scattered", 1024),
          .make_target = target_like("scattered", 1024),
          .statement = "INSERT INTO t SELECT * FROM scattered",
@@ -127,35 +144,48 @@ std::vector<BulkCase> bulk_cases(std::int64_t rows) {
          .statement = "INSERT INTO t SELECT * FROM wide",
          .source = "wide"},
         {.name = "toasted",
-         .target = 1.8,
+         .target = 1.9,
          .setup = hot((rows + 19) / 20) + toasted,
          .make_target = target_like("toasted"),
          .statement = "INSERT INTO t SELECT * FROM toasted",
          .source = "toasted"},
         {.name = "flights",
-         .target = 2.3,
+         .target = 2.8,
          .setup = staged_flights,
          .make_target = "CREATE TABLE t (LIKE staging, PRIMARY KEY (time_hour, carrier, flight))"
                         " PARTITION BY LIST (carrier);" +
                         partitions_for("TABLE carriers"),
          .statement = "INSERT INTO t SELECT * FROM staging",
          .source = "staging"},
+        {.name = "text_key",
+         .target = 2.4,
+         .setup = staged_names(2 * rows),
+         .make_target = names,
+         .statement = "INSERT INTO t SELECT * FROM staging",
+         .source = "staging"},
         {.name = "identity",
-         .target = 1.8,
+         .target = 3.0,
          .setup = hot(rows),
          .make_target =
              target_like("hot") + "ALTER TABLE t ALTER id SET NOT NULL, ALTER id ADD GENERATED ALWAYS AS IDENTITY",
          .statement = "INSERT INTO t (p, u, ts, v, note) SELECT p, u, ts, v, note FROM hot",
          .source = "hot",
-         .compared = "(p, u, ts, v, note)"},
+         .compared_when_split = "(p, u, ts, v, note)"},
         {.name = "foreign_key",
-         .target = 8.0,
+         .target = 15.0,
          .setup = hot(rows) + keys_of_hot("p"),
          .make_target = target_like("hot") + "ALTER TABLE t ADD FOREIGN KEY (p) REFERENCES dim",
          .statement = "INSERT INTO t SELECT * FROM hot",
          .source = "hot"},
+        {.name = "deferrable_key",
+         .target = 15.0,
+         .setup = hot(rows) + keys_of_hot("p"),
+         .make_target =
+             target_like("hot") + "ALTER TABLE t ADD FOREIGN KEY (p) REFERENCES dim DEFERRABLE INITIALLY DEFERRED",
+         .statement = "INSERT INTO t SELECT * FROM hot",
+         .source = "hot"},
         {.name = "distinct_keys",
-         .target = 1.0,
+         .target = 4.0,
          .setup = hot(rows) + keys_of_hot("id"),
          .make_target = target_like("hot") + "ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES dim",
          .statement = "INSERT INTO t SELECT * FROM hot",
@@ -207,7 +237,7 @@ std::vector<BulkCase> bulk_cases(std::int64_t rows) {
          .setup = hot(rows) + spread("even", 32),
          .statement = "CREATE TABLE t AS SELECT even.*, hot.note AS other FROM even JOIN hot USING (id)"},
         {.name = "ordinary",
-         .target = 1.7,
+         .target = 3.0,
          .setup = hot((rows + 1) / 2) + staged_events,
          .make_target = events,
          .statement = "INSERT INTO t (tenant_id, user_id, occurred_at, payload, country) SELECT * FROM staging",

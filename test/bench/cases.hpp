@@ -27,9 +27,10 @@ struct BulkCase {
     std::vector<std::string> halves{};  // What split sessions run, if there is no `source`.
     // The table the statement ends on. Split sessions add a WHERE to take half of it. Without one there is no split.
     std::string source{};
-    bool compare_routing = false;  // Also time the other routings, and a single writer.
-    std::string compared = "t";    // The part of a row that every way must write alike.
-    Load load{};                   // Runs in place of the statement.
+    bool compare_routing = false;       // Also time the other routings, and a single writer.
+    std::string compared = "t";         // The part of a row that every way must write alike.
+    std::string compared_when_split{};  // If that is less.
+    Load load{};                        // Runs in place of the statement.
     bool needs_workers = true;
     bool can_be_split = true;  // For a `load`.
     bool needs_logical_wal = false;

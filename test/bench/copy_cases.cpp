@@ -16,8 +16,9 @@ const std::string make_halves = " && split --number=l/2 --numeric-suffixes input
 
 std::string file_of(Part part) { return std::array{"input", "input.00", "input.01"}[static_cast<int>(part)]; }
 
-std::string statement(const std::string& source, Part part) {
-    return "COPY t FROM " + source + (part == Part::second_half ? " (FORMAT csv)" : " (FORMAT csv, HEADER)");
+std::string statement(const std::string& source, Part part, const std::string& target = "t") {
+    return "COPY " + target + " FROM " + source +
+           (part == Part::second_half ? " (FORMAT csv)" : " (FORMAT csv, HEADER)");
 }
 
 void copy_from_file(Connection& session, Part part) { session.exec(statement("'" + file_of(part) + "'", part)); }
@@ -36,7 +37,7 @@ struct CopyFromStdin {
 
 BulkCase as_copy(const BulkCase& insert, const std::string& name, const std::string& make_file, Load load) {
     return {.name = name,
-            .target = 2.0,
+            .target = 4.5,
             .setup = insert.setup + make_file,
             .make_target = insert.make_target,
             .statement = "",
@@ -55,6 +56,17 @@ std::vector<BulkCase> with_copy_cases(std::vector<BulkCase> cases) {
     cases.push_back(as_copy(hot, "copy_file", hot_file, copy_from_file));
     cases.push_back(as_copy(hot, "copy_stdin", hot_file, CopyFromStdin{}));
     cases.push_back(as_copy(flights, "copy_flights", flights_file, copy_from_file));
+    cases.back().target = flights.target;
+
+    const BulkCase identity = *std::ranges::find(cases, "identity", &BulkCase::name);
+    cases.push_back(
+        as_copy(identity, "copy_identity",
+                "COPY hot (p, u, ts, v, note) TO PROGRAM 'cat >input" + make_halves + "' (FORMAT csv, HEADER);",
+                [](Connection& session, Part part) {
+                    session.exec(statement("'" + file_of(part) + "'", part, "t (p, u, ts, v, note)"));
+                }));
+    cases.back().target = identity.target;
+    cases.back().compared_when_split = identity.compared_when_split;
 
     BulkCase into_new = as_copy(hot, "copy_into_new", hot_file, [](Connection& session, Part part) {
         session.exec("CREATE TABLE t (LIKE hot);" + statement("'input'", part));

@@ -34,9 +34,10 @@ void check_case_names(const Options& options) {
         known += workload.name + ", ";
     }
     unknown.erase("small");
+    unknown.erase("sweep");
     unknown.erase("backfill");
     if (!unknown.empty())
-        throw std::invalid_argument("no case '" + *unknown.begin() + "' among " + known + "small, backfill");
+        throw std::invalid_argument("no case '" + *unknown.begin() + "' among " + known + "small, sweep, backfill");
 }
 
 // A case that fails is reported and left out, so that the others' minutes of measuring are not lost.
@@ -51,11 +52,23 @@ bool attempt(const std::string& name, const std::function<void()>& measurement) 
     }
 }
 
+// Other work for every core, for as long as the threads live.
+std::vector<std::jthread> keep_cores_busy() {
+    std::vector<std::jthread> threads(std::thread::hardware_concurrency());
+    for (std::jthread& thread : threads) {
+        thread = std::jthread([](const std::stop_token& stop) {
+            while (!stop.stop_requested()) continue;
+        });
+    }
+    return threads;
+}
+
 bool run(const Options& options) {
     check_case_names(options);
     const auto cluster = start_server(options);
     const std::string version = cluster->connect().text("SHOW server_version");
 
+    const std::vector<std::jthread> other_work = options.busy ? keep_cores_busy() : std::vector<std::jthread>();
     bool ok = true;
     std::vector<BulkResult> bulk;
     std::vector<SmallResult> small;
@@ -70,6 +83,12 @@ bool run(const Options& options) {
             ok &= attempt(workload.label, [&] { small.push_back(measure(*cluster, workload, options)); });
         }
     }
+    std::vector<SweepLine> sweep;
+    for (const int partitions : {1, 32, 2000}) {
+        if (!options.selects("sweep")) continue;
+        ok &= attempt("sweep, " + std::to_string(partitions),
+                      [&] { sweep = joined(sweep, measure_sweep(*cluster, partitions, options)); });
+    }
     std::vector<BackfillResult> backfills;
     if (options.selects("backfill"))
         ok &= attempt("backfill", [&] { backfills = measure_backfills(*cluster, options); });
@@ -80,11 +99,12 @@ bool run(const Options& options) {
         ok &= attempt(workload.name, [&] { reads.push_back(reader.measure(workload)); });
     }
 
-    std::cout << "PostgreSQL " << version << ", " << std::thread::hardware_concurrency() << " cores, "
-              << (options.default_settings ? "default settings, " : "") << "fsync " << (options.fsync ? "on" : "off")
-              << ", medians of " << options.pairs << " pairs after a warm-up"
-              << (options.pairs < 5 ? " (too few to publish)" : "") << ".\n";
+    std::cout << "PostgreSQL " << version << ", " << std::thread::hardware_concurrency()
+              << (options.busy ? " busy" : "") << " cores, " << (options.default_settings ? "default settings, " : "")
+              << "fsync " << (options.fsync ? "on" : "off") << ", medians of " << options.pairs
+              << " pairs after a warm-up" << (options.pairs < 5 ? " (too few to publish)" : "") << ".\n";
     print_report(bulk, small, backfills, reads);
+    print_sweep(sweep, sweep_sizes(options));
     if (!options.quick && !bulk.empty()) {
         const std::string title = "Speed against stock PostgreSQL " + version.substr(0, version.find(' ')) + " on " +
                                   std::to_string(std::thread::hardware_concurrency()) + " cores. Longer is faster.";

@@ -39,6 +39,7 @@ Options options_from_environment() {
     options.pairs = positive_number("PAIRS", "5");
     options.default_settings = switched_on("DEFAULTS");
     options.fsync = switched_on("FSYNC") || options.default_settings;
+    options.busy = switched_on("BUSY");
     options.quick = switched_on("QUICK");
     return options;
 }

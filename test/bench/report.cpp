@@ -136,4 +136,17 @@ void print_report(const std::vector<BulkResult>& bulk, const std::vector<SmallRe
     print_reads(reads);
 }
 
+void print_sweep(const std::vector<SweepLine>& lines, const std::vector<std::int64_t>& sizes) {
+    Cells header{"Load"};
+    for (const std::int64_t rows : sizes) header.push_back(std::to_string(rows));
+    std::vector<Cells> rows;
+    for (const SweepLine& line : lines) {
+        rows.push_back({line.label});
+        for (const double ratio : line.ratios) rows.back().push_back(fixed(ratio));
+    }
+    print_table(
+        "Loads by their number of rows. Targets: 0.95 everywhere, and for INSERT 1.3 at 1,000 rows and 2.0 at 10,000.",
+        header, rows);
+}
+
 }  // namespace bench

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <random>
+#include <utility>
 
 using namespace braid::policy;
 
@@ -85,6 +86,8 @@ std::string compare(const RecordFormat& format, std::string_view input, const Re
         const auto border = model.lines_at.find(start + splitter.bytes());
         if (border == model.lines_at.end() || border->first > end) return "a border inside a record";
         if (border->second != lines + splitter.lines()) return "a wrong count of lines";
+        if (std::cmp_not_equal(std::distance(model.lines_at.find(start), border), splitter.records()))
+            return "a wrong count of records";
         if (random() % 2 == 0) {
             start += splitter.bytes();
             lines += splitter.lines();

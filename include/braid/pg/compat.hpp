@@ -36,6 +36,14 @@ inline Bitmapset* find_matching_subplans(AppendState* append) {
 #endif
 }
 
+inline bool may_use_schema(Oid schema, Oid role) {
+#if PG_VERSION_NUM >= 160000
+    return object_aclcheck(NamespaceRelationId, schema, role, ACL_USAGE) == ACLCHECK_OK;
+#else
+    return pg_namespace_aclcheck(schema, role, ACL_USAGE) == ACLCHECK_OK;
+#endif
+}
+
 inline bool is_json_query([[maybe_unused]] const Node* node) {
 #if PG_VERSION_NUM >= 170000
     return IsA(node, JsonExpr);

@@ -58,7 +58,7 @@ inline bool has_default_marker([[maybe_unused]] const CopyFromStateData* parser)
 }
 
 // `position` counts the columns that the input leaves out and that have a default.
-inline ExprState* default_of_omitted_column(const CopyFromStateData* parser, int position) {
+inline ExprState*& default_of_omitted_column(const CopyFromStateData* parser, int position) {
     return parser->defexprs[PG_VERSION_NUM >= 160000 ? parser->defmap[position] : position];
 }
 

@@ -52,4 +52,16 @@ inline Node* mutate_children(Node* node, Node* (*mutator)(Node*, void*), void* c
 #endif
 }
 
+inline bool prunes_at_run_time(const Plan* plan) {
+    const auto prunes = [](const auto* append) {
+#if PG_VERSION_NUM >= 180000
+        return append->part_prune_index >= 0;
+#else
+        return append->part_prune_info != nullptr;
+#endif
+    };
+    return (IsA(plan, Append) && prunes(reinterpret_cast<const Append*>(plan))) ||
+           (IsA(plan, MergeAppend) && prunes(reinterpret_cast<const MergeAppend*>(plan)));
+}
+
 }  // namespace braid::pg

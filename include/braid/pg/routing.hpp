@@ -4,6 +4,11 @@
 
 namespace braid::pg {
 
+// Those right below it, which takes no look at the catalogs.
+inline size_t count_partitions(Relation table) {
+    return table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ? RelationGetPartitionDesc(table, true)->nparts : 0;
+}
+
 // Calls `use(ResultRelInfo*)` with the leaf for a row, or raises the server's own error if it has none. This sets up
 // the server's routing anew, so it is for rows that are about to fail.
 template <typename Use>

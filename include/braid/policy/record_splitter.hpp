@@ -33,6 +33,7 @@ public:
     // The whole records scanned since the last cut.
     [[nodiscard]] size_t bytes() const { return border_; }
     [[nodiscard]] uint64_t lines() const { return lines_at_border_; }
+    [[nodiscard]] size_t records() const { return records_; }
     void cut();
 
     // The record after those may end the data. Only the parser can tell, so nothing more is scanned.
@@ -52,6 +53,7 @@ private:
     LineEnd line_end_ = LineEnd::Unknown;
     size_t position_ = 0;
     size_t border_ = 0;
+    size_t records_ = 0;
     uint64_t lines_ = 0;
     uint64_t lines_at_border_ = 0;
     bool stopped_ = false;

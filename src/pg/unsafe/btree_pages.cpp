@@ -140,4 +140,24 @@ void BtreeFiller::store(Buffer buffer, std::span<const IndexEntry> entries) {
     END_CRIT_SECTION();
 }
 
+bool takes_plain_entries(Relation index, const IndexInfo* info) {
+    const FormData_pg_index* form = index->rd_index;
+    return index->rd_rel->relam == BTREE_AM_OID && form->indisvalid && info->ii_ReadyForInserts && form->indimmediate &&
+           !form->indisexclusion && info->ii_Expressions == NIL && info->ii_Predicate == NIL &&
+           !ReindexIsProcessingIndex(form->indexrelid);
+}
+
+void sort_and_add_entries(Relation table, Relation index, std::span<IndexEntry> entries, EntryKeys keys) {
+    if (entries.empty()) {
+        return;
+    }
+    sort_index_entries(index, entries);
+    BtreeFiller filler(table, index, keys, entries.front().tuple);
+    while (!entries.empty()) {
+        CHECK_FOR_INTERRUPTS();
+        entries = entries.subspan(filler.add_some(entries));
+    }
+    filler.close();
+}
+
 }  // namespace braid::pg

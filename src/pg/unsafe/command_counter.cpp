@@ -12,7 +12,7 @@ CommandId start_unused_command() {
 }
 
 void start_unused_command_after_toasting() {
-    outside_parallel_mode([](const void* /*argument*/) { call_as_if_leader(CommandCounterIncrement); }, nullptr);
+    outside_parallel_mode([] { call_as_if_leader(CommandCounterIncrement); });
 }
 
 void catch_up_with_command(CommandId latest) {

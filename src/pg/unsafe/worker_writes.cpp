@@ -42,8 +42,7 @@ void as_if_leader(Insert insert) {
 template <typename Change>
 TM_Result with_guards_lifted(Change change) {
     TM_Result result = TM_Ok;
-    const auto masked = [&] { as_if_leader([&] { result = change(); }); };
-    outside_parallel_mode([](const void* call) { (*static_cast<const decltype(masked)*>(call))(); }, &masked);
+    outside_parallel_mode([&] { as_if_leader([&] { result = change(); }); });
     return result;
 }
 

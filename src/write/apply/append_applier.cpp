@@ -96,10 +96,16 @@ void AppendApplier::finish_round() {
         sorted_runs_.drain(leaf);
     }
     guards_.leave_used_command();
+    if (key_checks_ != nullptr) {
+        key_checks_->end_round();
+    }
 }
 
 void AppendApplier::close() {
     ExecDropSingleTupleTableSlot(target_slot_);
+    if (key_checks_ != nullptr) {
+        key_checks_->close();
+    }
     leaves_.close_all();
 }
 
@@ -153,6 +159,9 @@ uint32 AppendApplier::flush(OpenLeaf* leaf) {
         }
     }
     store(leaf, rows);
+    if (key_checks_ != nullptr && leaf->info.ri_TrigDesc != nullptr) {
+        check_keys(leaf, rows);
+    }
     if (may_toast_) {
         OpenLeaves::drop_toast_locks(leaf);
         leaves_.close_toast_sources();
@@ -189,6 +198,18 @@ void AppendApplier::put_in_heap(OpenLeaf* leaf, std::span<Row> rows) {
     for (Row& row : rows) {
         row.outcome = {row.carrier.slot.tts_tid, false};
     }
+}
+
+void AppendApplier::check_keys(OpenLeaf* leaf, std::span<Row> rows) {
+    const std::span<HeapTuple> stored = pg::make_array<HeapTuple>(rows.size());
+    const std::span<uint64> lines = pg::make_array<uint64>(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i) {
+        stored[i] = &rows[i].carrier.tuple;
+        stored[i]->t_self = rows[i].outcome.place;
+        lines[i] = rows[i].tag.line;
+    }
+    blame_line(0);
+    key_checks_->check(leaf, stored, lines);
 }
 
 void AppendApplier::index_stored_rows(OpenLeaf* leaf, std::span<Row> rows) {

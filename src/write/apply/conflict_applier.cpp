@@ -33,26 +33,12 @@ std::optional<int> plain_arbiter_of(const OpenLeaf* leaf) {
                                   : !form->indisunique && !form->indisexclusion) {
             continue;
         }
-        if (found || index->rd_rel->relam != BTREE_AM_OID || form->indisexclusion || !form->indimmediate ||
-            !form->indisvalid || !info->ii_ReadyForInserts || form->indnatts != form->indnkeyatts ||
-            info->ii_Expressions != NIL || info->ii_Predicate != NIL) {
+        if (found || !pg::takes_plain_entries(index, info) || form->indnatts != form->indnkeyatts) {
             return std::nullopt;
         }
         found = position;
     }
     return found;
-}
-
-void add_entries(Relation table, Relation index, std::span<pg::IndexEntry> entries, pg::EntryKeys keys) {
-    if (entries.empty()) {
-        return;
-    }
-    pg::sort_index_entries(index, entries);
-    pg::BtreeFiller filler(table, index, keys, entries.front().tuple);
-    while (!entries.empty()) {
-        entries = entries.subspan(filler.add_some(entries));
-    }
-    filler.close();
 }
 
 TupleTableSlot* in_slot(OpenLeaf* leaf, HeapTuple row) {
@@ -137,9 +123,9 @@ std::span<AppendApplier::Row> ConflictApplier::store_together(OpenLeaf* leaf, in
         }
         ResetPerTupleExprContext(estate_);
     }
-    add_entries(table, index, entries.first(inserted), pg::EntryKeys::New);
-    add_entries(table, index, entries.subspan(inserted, entry_count - inserted),
-                actions->arbiter_probes == NIL ? pg::EntryKeys::Unchanged : pg::EntryKeys::MaybeUnchanged);
+    pg::sort_and_add_entries(table, index, entries.first(inserted), pg::EntryKeys::New);
+    pg::sort_and_add_entries(table, index, entries.subspan(inserted, entry_count - inserted),
+                             actions->arbiter_probes == NIL ? pg::EntryKeys::Unchanged : pg::EntryKeys::MaybeUnchanged);
     pg::skip_index_in_executor(&leaf->info, arbiter, false);
 
     const size_t first_left = done;

@@ -4,6 +4,7 @@
 #include "braid/pg/memory.hpp"
 #include "braid/pg/row_reader.hpp"
 #include "braid/pg/unsafe/btree_pages.hpp"
+#include "braid/pg/unsafe/gin_entries.hpp"
 #include "braid/write/apply/index_errors.hpp"
 
 namespace braid::write {
@@ -95,31 +96,63 @@ bool SortedIndexRuns::run_job(OpenLeaf* leaf) {
     return job.rows > 0;
 }
 
-void SortedIndexRuns::index_rows(OpenLeaf* leaf, std::span<const StoredRow> all_rows, std::optional<uint32> job) {
-    MemoryContext memory = GenerationContextCreate(CurrentMemoryContext, "braid sorted run", 0, 8 * 1024, 256 * 1024);
+void SortedIndexRuns::index_rows(OpenLeaf* leaf, std::span<const StoredRow> rows, std::optional<uint32> job) {
     for (size_t sorted = 0; sorted < leaf->sorted_count; ++sorted) {
-        Relation index = leaf->info.ri_IndexRelationDescs[leaf->sorted_positions[sorted]];
-        for (std::span<const StoredRow> rows = all_rows; !rows.empty();) {
-            const size_t count = pg::in_context(memory, [&] {
-                const std::span<pg::IndexEntry> entries = form_entries(leaf, index, rows);
-                pg::sort_index_entries(index, entries);
-                // Ascending keys fill pages only at the right edge of the index, so their runs go in one after the
-                // other.
-                if (job && keys_ascend(entries.front().tuple, rows.first(entries.size()))) {
-                    backlog_->wait_for_jobs_before(leaf->lane, sorted, *job);
-                }
-                insert_entries(leaf, sorted, entries, rows.first(entries.size()));
-                return entries.size();
-            });
-            MemoryContextReset(memory);
-            rows = rows.subspan(count);
+        if (Relation index = leaf->info.ri_IndexRelationDescs[leaf->sorted_positions[sorted]];
+            index->rd_rel->relam == GIN_AM_OID) {
+            add_to_gin(leaf->table(), index, rows);
+        } else {
+            add_to_btree(leaf, sorted, rows, job);
         }
         if (job) {
             backlog_->finish_job(leaf->lane, sorted);
         }
     }
-    MemoryContextDelete(memory);
     blame_line(0);
+}
+
+void SortedIndexRuns::add_to_gin(Relation table, Relation index, std::span<const StoredRow> rows) {
+    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "braid GIN run", ALLOCSET_DEFAULT_SIZES);
+    pg::in_context(memory, [&] {
+        auto* filler = pg::make<pg::GinFiller>(table, index, sort_bytes_);
+        pg::RowReader reader(leaves_->buffer_ring());
+        while (!rows.empty()) {
+            do {
+                CHECK_FOR_INTERRUPTS();
+                blame_line(rows.front().line());
+                filler->add(reader.read(table, rows.front().block, rows.front().offset));
+            } while (!(rows = rows.subspan(1)).empty() && !filler->is_full());
+            reader.release();
+            blame_line(0);
+            while (filler->store_next_key()) {
+                CHECK_FOR_INTERRUPTS();
+                locks_->serve();
+            }
+        }
+        filler->close();
+    });
+    MemoryContextDelete(memory);
+}
+
+void SortedIndexRuns::add_to_btree(OpenLeaf* leaf, size_t sorted, std::span<const StoredRow> rows,
+                                   std::optional<uint32> job) {
+    Relation index = leaf->info.ri_IndexRelationDescs[leaf->sorted_positions[sorted]];
+    MemoryContext memory = GenerationContextCreate(CurrentMemoryContext, "braid sorted run", 0, 8 * 1024, 256 * 1024);
+    while (!rows.empty()) {
+        const size_t count = pg::in_context(memory, [&] {
+            const std::span<pg::IndexEntry> entries = form_entries(leaf, index, rows);
+            pg::sort_index_entries(index, entries);
+            // Ascending keys fill pages only at the right edge of the index, so their runs go in one after the other.
+            if (job && keys_ascend(entries.front().tuple, rows.first(entries.size()))) {
+                backlog_->wait_for_jobs_before(leaf->lane, sorted, *job);
+            }
+            insert_entries(leaf, sorted, entries, rows.first(entries.size()));
+            return entries.size();
+        });
+        MemoryContextReset(memory);
+        rows = rows.subspan(count);
+    }
+    MemoryContextDelete(memory);
 }
 
 void SortedIndexRuns::insert_entries(OpenLeaf* leaf, size_t sorted, std::span<const pg::IndexEntry> entries,

@@ -4,6 +4,7 @@
 #include "braid/write/copy/chunk_feed.hpp"
 
 #include "braid/pg/copy_compat.hpp"
+#include "braid/write/copy/input_format.hpp"
 
 namespace braid::write {
 
@@ -13,8 +14,14 @@ void show_progress(const RowCounts& counts) {
     pg::show_skipped_rows(counts.skipped);
 }
 
-ChunkFeed::ChunkFeed(ChunkRing* ring, Writer* writer, RawInput* input, const policy::RecordFormat& format)
-    : ring_(ring), writer_(writer), input_(input), splitter_(format) {
+ChunkFeed::ChunkFeed(ChunkRing* ring, Writer* writer, RawInput* input, const CopyFromStateData* parser,
+                     RowNumbers* numbers)
+    : ring_(ring),
+      writer_(writer),
+      input_(input),
+      numbers_(numbers),
+      has_header_(parser->opts.header_line != COPY_HEADER_FALSE),
+      splitter_(record_format_of(parser)) {
     Assert(ring != nullptr && (input == nullptr) == IsParallelWorker());
     if (input != nullptr) {
         input->while_waiting(
@@ -32,6 +39,9 @@ std::optional<Chunk> ChunkFeed::next() {
     const std::optional<Chunk> chunk = input_ != nullptr ? next_in_leader() : next_in_worker();
     if (chunk && reading_ == Own::Nothing) {
         unread_ = ring_->records_of(*chunk);
+        if (numbers_ != nullptr) {
+            numbers_->begin_chunk(ring_->numbers_of(*chunk));
+        }
     }
     return chunk;
 }
@@ -82,26 +92,48 @@ void ChunkFeed::fill_ring() {
 // Publishes the records that fit a slot. Or else it leaves the next one, or the rest, for the leader itself.
 void ChunkFeed::cut_chunk() {
     Assert(input_ != nullptr && waiting_ == Own::Nothing && !all_is_cut_);
+    // Each byte may turn out to be a record, and need a number.
+    const size_t growth = numbers_ != nullptr ? 1 + sizeof(Datum) : 1;
     size_t window = 0;
     bool has_more = true;
-    while (splitter_.bytes() == 0 && !splitter_.has_stopped() && has_more) {
-        window += ring_->chunk_bytes();
+    const auto wants_more = [&] {
+        return splitter_.bytes() == 0 || (numbers_ != nullptr && window < ring_->chunk_bytes() &&
+                                          bytes_to_publish() < ring_->chunk_bytes() / 4 * 3);
+    };
+    while (wants_more() && !splitter_.has_stopped() && has_more) {
+        scanned_ = window = std::max(scanned_, window + (ring_->chunk_bytes() - bytes_to_publish()) / growth);
         has_more = input_->buffer_at_least(window);
         splitter_.scan(input_->buffered().substr(0, window));
     }
+
     if (splitter_.bytes() == 0) {
         waiting_ = Own::AllTheRest;
-    } else if (splitter_.bytes() > ring_->chunk_bytes()) {
+    } else if (bytes_to_publish() > ring_->chunk_bytes()) {
         waiting_ = Own::LongRecord;
     } else {
-        ring_->publish(input_->buffered().substr(0, splitter_.bytes()), lines_cut_, line_end_so_far());
+        publish();
         writer_->wake_all();
         advance();
     }
 }
 
+size_t ChunkFeed::bytes_to_publish() const {
+    return splitter_.bytes() + (numbers_ != nullptr ? splitter_.records() * sizeof(Datum) : 0);
+}
+
+void ChunkFeed::publish() {
+    size_t rows = 0;
+    if (numbers_ != nullptr) {
+        const size_t headers = has_header_ && lines_cut_ == 0 ? 1 : 0;
+        rows = splitter_.records() - headers;
+        numbers_->draw(ring_->room_for_numbers(rows), lines_cut_ + headers + 1);
+    }
+    ring_->publish(input_->buffered().substr(0, splitter_.bytes()), lines_cut_, line_end_so_far(), rows);
+}
+
 void ChunkFeed::advance() {
     input_->consume(splitter_.bytes());
+    scanned_ -= splitter_.bytes();
     lines_cut_ += splitter_.lines();
     splitter_.cut();
 }
@@ -132,6 +164,9 @@ int ChunkFeed::read(void* destination, int most) {
 }
 
 void ChunkFeed::finish(const Chunk& chunk, const RowCounts& counts) {
+    if (numbers_ != nullptr) {
+        numbers_->end_chunk();
+    }
     ring_->finish(chunk, counts);
     writer_->wake_all();
 }

@@ -37,14 +37,19 @@ CopyFromState begin_unlisted_parser(Relation target, const ScanPlan& plan) {
 }  // namespace
 
 List* ScanPlan::to_private() const {
-    return pg::list_of(
-        {lappend_oid(NIL, target), columns, options, filter, makeInteger(ring_bytes), makeBoolean(may_probe)});
+    return pg::list_of({lappend_oid(NIL, target), columns, options, filter, makeInteger(ring_bytes),
+                        makeBoolean(may_probe), makeInteger(numbered_column)});
 }
 
 ScanPlan ScanPlan::from_private(const List* fields) {
     const auto list = [&](int position) { return static_cast<List*>(list_nth(fields, position)); };
-    return {linitial_oid(list(0)),       list(1), list(2), list(3), intVal(list_nth(fields, 4)),
-            boolVal(list_nth(fields, 5))};
+    return {linitial_oid(list(0)),
+            list(1),
+            list(2),
+            list(3),
+            intVal(list_nth(fields, 4)),
+            boolVal(list_nth(fields, 5)),
+            static_cast<AttrNumber>(intVal(list_nth(fields, 6)))};
 }
 
 // ModifyTable looks only at the types of the target list, and wants NULL constants for some columns.
@@ -68,14 +73,14 @@ void CopyScan::begin(EState* /*estate*/, int /*flags*/) {
     plan = ScanPlan::from_private(castNode(CustomScan, scan.ss.ps.plan)->custom_private);
     if (IsParallelWorker()) {
         target = table_open(plan.target, RowExclusiveLock);
-        rows =
-            pg::make<RowParser>(begin_unlisted_parser(target, plan), nullptr, plan.filter, plan.may_probe, &scan.ss.ps);
+        rows = pg::make<RowParser>(begin_unlisted_parser(target, plan), nullptr, plan.filter, plan.may_probe,
+                                   plan.numbered_column, &scan.ss.ps);
     }
 }
 
 void CopyScan::create_shared(ParallelContext* /*context*/, void* memory) const {
-    const uint32 chunk_bytes =
-        std::min<uint32>(settings::force ? kForcedChunkBytes : kChunkBytes, plan.ring_bytes / (kLeastSlots + 1));
+    const uint32 chunk_bytes = std::min<uint32>(settings::force ? kForcedChunkBytes : kChunkBytes,
+                                                MAXALIGN_DOWN(plan.ring_bytes / (kLeastSlots + 1)));
     rows->use_ring(new (memory) ChunkRing(plan.ring_bytes, chunk_bytes));
 }
 

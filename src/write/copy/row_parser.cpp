@@ -21,7 +21,8 @@ bool is_fault_of_the_data(int sqlstate) {
 
 }  // namespace
 
-RowParser::RowParser(CopyFromState parser, RawInput* input, List* filter, bool may_probe, PlanState* node)
+RowParser::RowParser(CopyFromState parser, RawInput* input, List* filter, bool may_probe, AttrNumber numbered_column,
+                     PlanState* node)
     : RowSource(node),
       parser_(parser),
       plain_rows_(PlainRows::for_parser(parser)),
@@ -31,6 +32,12 @@ RowParser::RowParser(CopyFromState parser, RawInput* input, List* filter, bool m
       probe_(may_probe ? pg::make<ConstraintProbe>(parser->rel, node->state) : nullptr),
       row_(ExecInitExtraTupleSlot(node->state, RelationGetDescr(parser->rel), &TTSOpsVirtual)) {
     use_quick_input(parser);
+    for (int i = 0; i < parser->num_defaults; ++i) {
+        if (ExprState*& value = pg::default_of_omitted_column(parser, i); parser->defmap[i] == numbered_column - 1) {
+            numbers_ = pg::make<RowNumbers>(numbered_column, value, context_);
+            value = ExecInitExpr(placeholder_for(value->expr), nullptr);
+        }
+    }
 }
 
 // An error in a line is held back until all earlier lines have been read, so that the first bad line is the one
@@ -39,7 +46,7 @@ void RowParser::read_share(Producer* producer) {
     // There is a ring only if workers were asked for. Without one, the leader parses the input as it comes.
     Assert(ring_ != nullptr || input_ != nullptr);
     if (ring_ != nullptr) {
-        feed_ = pg::make<ChunkFeed>(ring_, producer->writer(), input_, record_format_of(parser_));
+        feed_ = pg::make<ChunkFeed>(ring_, producer->writer(), input_, parser_, numbers_);
     }
     MemoryContext memory = CurrentMemoryContext;
     PG_TRY();
@@ -114,6 +121,9 @@ bool RowParser::parse_row() {
         }
         context_->ecxt_scantuple = ExecStoreVirtualTuple(row_);
         row_->tts_tableOid = RelationGetRelid(parser_->rel);
+        if (numbers_ != nullptr) {
+            numbers_->number(row_);
+        }
         if (!ExecQual(filter_, context_)) {
             ++counts_.excluded;
             continue;

@@ -3,6 +3,7 @@
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/open_toast.hpp"
+#include "braid/write/plan/foreign_key.hpp"
 #include "braid/write/plan/target_survey.hpp"
 
 namespace braid::write {
@@ -19,6 +20,15 @@ void lock_parents(Oid leaf, Oid target) {
     }
     for (const Oid parent : pg::each<Oid>(parents)) {
         LockRelationOid(parent, RowExclusiveLock);
+    }
+}
+
+// As the server's check of a key does, until the transaction ends.
+void lock_referenced_tables(Relation leaf) {
+    for (int i = 0; leaf->trigdesc != nullptr && i < leaf->trigdesc->numtriggers; ++i) {
+        if (checks_new_keys(leaf->trigdesc->triggers[i])) {
+            LockRelationOid(leaf->trigdesc->triggers[i].tgconstrrelid, RowShareLock);
+        }
     }
 }
 
@@ -87,6 +97,9 @@ bool LeafLocks::prepare_for_writers(Relation table, LaneId lane) {
     for (const Oid index : pg::each<Oid>(RelationGetIndexList(table))) {
         LockRelationOid(index, RowExclusiveLock);
         locked_indexes_ = pg::in_context(memory_, [&] { return lappend_oid(locked_indexes_, index); });
+    }
+    if (plan_.writers_check_keys) {
+        lock_referenced_tables(table);
     }
     statistics_[lane].heap.prepare(table);
     LeafFacts facts = leaves_[lane];

@@ -29,13 +29,14 @@ Batch batch_for(LaneId lane, const buffer::Pending& rows) {
 }  // namespace
 
 Writer::Writer(WriterId id, const WritePlan& plan, BatchQueues* queues, LeafLocks* locks, RowApplier* applier,
-               ChangedLeafRows* changed_leaf_rows, int progress_slot)
+               ChangedLeafRows* changed_leaf_rows, KeyDoubts* key_doubts, int progress_slot)
     : id_(id),
       plan_(plan),
       queues_(queues),
       locks_(locks),
       applier_(applier),
       changed_leaf_rows_(changed_leaf_rows),
+      key_doubts_(key_doubts),
       progress_slot_(progress_slot) {
     Assert(id < plan.writers && (id == policy::kLeader) == !IsParallelWorker());
 }
@@ -48,6 +49,7 @@ bool Writer::work_until(Attempt attempt) {
     for (bool waited = false;; waited = true) {
         CHECK_FOR_INTERRUPTS();
         locks_->serve();
+        key_doubts_->collect();
         std::optional<Batch> batch;
         const bool done = queues_->dispatch([&](Dispatcher& dispatcher) {
             if (attempt(dispatcher)) {
@@ -162,6 +164,7 @@ void Writer::write(Batch batch, buffer::Segment* rows) {
 void Writer::catch_up() {
     for (;;) {
         locks_->serve();
+        key_doubts_->collect();
         const std::optional<Batch> batch =
             queues_->dispatch([&](Dispatcher& dispatcher) { return dispatcher.claim(id_, false); });
         if (!batch) {

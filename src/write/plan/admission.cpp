@@ -115,14 +115,19 @@ WriteFacts facts_of(const WriteRequest& request, TargetSurvey& survey, Admission
     facts.is_copy = request.is_copy;
     facts.known_large = request.known_large;
     facts.events = request.events;
-    facts.needs_stock_source = request.is_copy || request.change ? source.leader : source.leader_despite_labels;
+    facts.is_serializable = IsolationIsSerializable();
+    facts.numbers_rows = request.target.numbered_column != InvalidAttrNumber;
+    facts.needs_stock_source =
+        request.is_copy || request.change || facts.numbers_rows ? source.leader : source.leader_despite_labels;
     facts.keeps_order_on_disk = request.keeps_order_on_disk;
     facts.source_has_gather = request.keeps_stocks_gather;
     if (request.parallel_plan != nullptr) {
         add_facts_of_plan(request.parallel_plan, &facts);
     }
     facts.work = survey.work().with(request.work);
-    facts.work.before_rows = facts.work.before_rows || source.leader_alone;
+    if (source.leader_alone) {
+        (source.only_for_sequences ? facts.work.draws_from_sequences : facts.work.before_rows) = true;
+    }
     if (request.policies != NIL && (policies.leader || !can_be_sent_to_writers(request.policies))) {
         facts.work.take_preparing();
     }

@@ -50,6 +50,9 @@ CodeNeeds CodeJudge::check_expression(Node* expression, CodePlace place, User us
 
 void CodeJudge::follow(const Routine* routine, Path path, List** visited, CodeNeeds* needs) {
     check_stack_depth();
+    if (routine->is_interpreted || (routine->catalog == ProcedureRelationId && !is_built_in(routine->object))) {
+        needs->only_for_sequences = false;
+    }
     path.takes_snapshots = path.takes_snapshots || (routine->is_interpreted && routine->is_volatile);
     if ((routine->findings == NIL && routine->calls == NIL) ||
         !is_first_visit(visited, {routine, path.takes_snapshots})) {
@@ -91,6 +94,7 @@ void CodeJudge::weigh(const Routine* routine, const Finding& finding, const Path
               "Use the sequence in a default, a BEFORE trigger or the query.");
     } else {
         needs->leader = true;
+        needs->only_for_sequences = needs->only_for_sequences && finding.kind == Kind::UsesSequence;
         needs->leader_despite_labels = needs->leader_despite_labels || !path.is_first || routine->is_interpreted ||
                                        routine->label != PROPARALLEL_RESTRICTED;
         needs->leader_alone = needs->leader_alone || finding.kind != Kind::NeedsLeader;

@@ -17,19 +17,6 @@ bool builds_values(const Node* node) {
     }
 }
 
-// The sequence that a call of nextval() names, if it is a constant.
-Oid sequence_of(const Node* node) {
-    if (IsA(node, NextValueExpr)) {
-        return reinterpret_cast<const NextValueExpr*>(node)->seqid;
-    }
-    const auto* call = reinterpret_cast<const FuncExpr*>(node);
-    if (IsA(node, FuncExpr) && call->funcid == F_NEXTVAL && IsA(linitial(call->args), Const)) {
-        const Const* name = linitial_node(Const, call->args);
-        return name->constisnull ? InvalidOid : DatumGetObjectId(name->constvalue);
-    }
-    return InvalidOid;
-}
-
 bool is_polymorphic(const FormData_pg_proc* function) {
     const std::span<const Oid> arguments(function->proargtypes.values, function->pronargs);
     return std::ranges::any_of(
@@ -57,6 +44,18 @@ FuncExpr* describe_call(HeapTuple function, Node* call) {
 }
 
 }  // namespace
+
+Oid sequence_of(const Node* node) {
+    if (IsA(node, NextValueExpr)) {
+        return reinterpret_cast<const NextValueExpr*>(node)->seqid;
+    }
+    const auto* call = reinterpret_cast<const FuncExpr*>(node);
+    if (IsA(node, FuncExpr) && call->funcid == F_NEXTVAL && IsA(linitial(call->args), Const)) {
+        const Const* name = linitial_node(Const, call->args);
+        return name->constisnull ? InvalidOid : DatumGetObjectId(name->constvalue);
+    }
+    return InvalidOid;
+}
 
 void CodeUses::add_function(Oid function, Node* call) {
     if (is_built_in(function)) {

@@ -3,6 +3,7 @@
 
 #include "braid/pg/catalog.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/write/plan/index_upkeep.hpp"
 #include "braid/write/plan/target_survey.hpp"
 
 namespace braid::write {
@@ -16,12 +17,6 @@ bool is_built_in_index_method(Oid method) {
     return std::ranges::find(kMethods, method) != kMethods.end();
 }
 
-bool has_pending_list(HeapTuple gin_index) {
-    const auto* options = reinterpret_cast<GinOptions*>(
-        ginoptions(pg::column_of(gin_index, RELOID, Anum_pg_class_reloptions).value_or(0), false));
-    return options == nullptr ? GIN_DEFAULT_USE_FASTUPDATE : options->useFastUpdate;
-}
-
 // The index that the user made: the topmost one, on the target or below it, that a partition's index belongs to.
 Oid index_as_created(Oid index, Oid target) {
     for (const Oid parent : pg::each<Oid>(get_partition_ancestors(index))) {
@@ -31,23 +26,6 @@ Oid index_as_created(Oid index, Oid target) {
         index = parent;
     }
     return index;
-}
-
-// The server refuses the option on a partitioned index, so that gets a loop over its leaves.
-const char* turn_off_fastupdate(Oid index) {
-    if (get_rel_relkind(index) != RELKIND_PARTITIONED_INDEX) {
-        return psprintf("Run: ALTER INDEX %s SET (fastupdate = off);", pg::relation_name(index));
-    }
-    const char* name = quote_literal_cstr(pg::relation_name(index));
-    const char* tag = "";
-    while (strstr(name, psprintf("$%s$", tag)) != nullptr) {
-        tag = psprintf("%s_", tag);
-    }
-    return psprintf(
-        "Run: DO $%s$ DECLARE leaf regclass; BEGIN FOR leaf IN SELECT relid FROM pg_partition_tree(%s) WHERE isleaf "
-        "LOOP "
-        "EXECUTE format('ALTER INDEX %%s SET (fastupdate = off)', leaf); END LOOP; END $%s$;",
-        tag, name, tag);
 }
 
 }  // namespace
@@ -72,14 +50,9 @@ void TargetSurvey::check_index(HeapTuple row, TupleDesc descriptor, LeafFacts* f
                     "has an access method that is not built in, so the leader alone adds its entries",
                     "Create the index after the load.");
             }
-        } else if (form->relam == GIN_AM_OID && has_pending_list(class_row)) {
-            // The pending list is guarded by a page lock, and those do not conflict within a lock group.
-            if (const std::optional<Oid> named = index_to_name(form->oid)) {
-                blockers_->add_narrowing(pg::describe_relation(*named),
-                                         "has fastupdate on, so its table takes one writer at a time",
-                                         turn_off_fastupdate(*named));
-            }
-            facts->access = Access::OneWriter;
+        } else if (form->relam == GIN_AM_OID) {
+            gin_indexes_ = lappend_oid(gin_indexes_, form->oid);
+            has_unfinished_gin_ = has_unfinished_gin_ || !index->indisvalid || !index->indisready;
         }
         facts->has_brin_index = facts->has_brin_index || form->relam == BRIN_AM_OID;
         check_file(class_row, facts);
@@ -87,6 +60,24 @@ void TargetSurvey::check_index(HeapTuple row, TupleDesc descriptor, LeafFacts* f
     if (is_leaders) {
         work_.after_rows = true;
         leaders_indexes_ = lappend_oid(leaders_indexes_, index->indexrelid);
+    }
+}
+
+// After check_index() for all of a leaf's indexes.
+void TargetSurvey::check_pending_lists(LeafFacts* facts) {
+    const bool all_take_runs = !std::exchange(has_unfinished_gin_, false) && facts->allows_sorted_runs &&
+                               std::cmp_less_equal(list_length(gin_indexes_), kMostSortedIndexes);
+    for (const Oid index : pg::each<Oid>(std::exchange(gin_indexes_, NIL))) {
+        if (all_take_runs || !has_pending_list(index)) {
+            continue;
+        }
+        facts->access = Access::OneWriter;
+        if (const std::optional<Oid> named = index_to_name(index)) {
+            blockers_->add_narrowing(
+                pg::describe_relation(*named),
+                "needs its pending list in this statement, so its table takes one writer at a time",
+                "Create the index after the load, or with fastupdate = off.");
+        }
     }
 }
 
@@ -132,7 +123,8 @@ void TargetSurvey::check_file(HeapTuple class_row, LeafFacts* facts) {
                                      "Allow one more writer with braid.max_writers.");
         }
         facts->access = std::max(facts->access, Access::LeaderAlone);
-        facts->allows_sorted_runs = facts->allows_sorted_runs && form->relam != BTREE_AM_OID;
+        facts->allows_sorted_runs =
+            facts->allows_sorted_runs && form->relam != BTREE_AM_OID && form->relam != GIN_AM_OID;
     }
 }
 

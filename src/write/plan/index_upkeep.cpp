@@ -39,20 +39,46 @@ void choose_built_afterwards(Relation table, IndexUpkeep* upkeep) {
     }
 }
 
+bool is_valid_gin(Form_pg_index index) {
+    return pg::access_method_of(index->indexrelid) == GIN_AM_OID && !ReindexIsProcessingIndex(index->indexrelid) &&
+           index->indisvalid && index->indisready;
+}
+
+bool is_set_apart(Oid index, const IndexUpkeep& upkeep) {
+    return std::ranges::count(upkeep.by_leader, index) + std::ranges::count(upkeep.built_afterwards, index) +
+               std::ranges::count(upkeep.in_sorted_runs, index) >
+           0;
+}
+
+// GIN comes first, since it may have no other way.
 void choose_in_sorted_runs(Relation table, bool unique_too, IndexUpkeep* upkeep) {
     size_t chosen = 0;
-    for (const Oid index : pg::each<Oid>(RelationGetIndexList(table))) {
-        pg::with_cached_row<Form_pg_index>(INDEXRELID, index, [&](HeapTuple row, Form_pg_index form) {
-            if (chosen < kMostSortedIndexes && is_plain_btree(row, form) && (unique_too || !form->indisunique) &&
-                std::ranges::count(upkeep->by_leader, index) == 0 &&
-                std::ranges::count(upkeep->built_afterwards, index) == 0) {
-                upkeep->in_sorted_runs[chosen++] = index;
-            }
-        });
+    for (const bool wants_gin : {true, false}) {
+        for (const Oid index : pg::each<Oid>(RelationGetIndexList(table))) {
+            pg::with_cached_row<Form_pg_index>(INDEXRELID, index, [&](HeapTuple row, Form_pg_index form) {
+                if (chosen < kMostSortedIndexes && !is_set_apart(index, *upkeep) &&
+                    (wants_gin ? is_valid_gin(form)
+                               : is_plain_btree(row, form) && (unique_too || !form->indisunique))) {
+                    upkeep->in_sorted_runs[chosen++] = index;
+                }
+            });
+        }
     }
 }
 
 }  // namespace
+
+bool has_pending_list(Oid index) {
+    bool found = false;
+    pg::with_cached_row<Form_pg_class>(RELOID, index, [&](HeapTuple row, Form_pg_class form) {
+        if (form->relam == GIN_AM_OID) {
+            const auto* options = reinterpret_cast<GinOptions*>(
+                ginoptions(pg::column_of(row, RELOID, Anum_pg_class_reloptions).value_or(0), false));
+            found = options == nullptr ? GIN_DEFAULT_USE_FASTUPDATE : options->useFastUpdate;
+        }
+    });
+    return found;
+}
 
 bool is_constraint(Oid index) {
     bool found = false;
@@ -82,6 +108,11 @@ std::optional<IndexUpkeep> IndexUpkeep::choose(Relation table, const LeafFacts& 
     if (plan.uses_sorted_runs() && facts.allows_sorted_runs) {
         // Under ON CONFLICT each row must find the keys of those before it.
         choose_in_sorted_runs(table, plan.applier != ApplierKind::Conflicts, &upkeep);
+    }
+    for (const Oid index : pg::each<Oid>(RelationGetIndexList(table))) {
+        if (facts.access != policy::Access::OneWriter && !is_set_apart(index, upkeep) && has_pending_list(index)) {
+            return std::nullopt;
+        }
     }
     return upkeep;
 }

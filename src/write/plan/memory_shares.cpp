@@ -15,6 +15,7 @@ constexpr size_t kForcedBatchWeight = 4 * 1024;
 constexpr size_t kPageBatchFactor = 8;
 // Starting workers takes further small segments, and a failure there could no longer be turned into a fallback.
 constexpr size_t kHeadroom = 1024 * 1024;
+constexpr size_t kMostNumberBytes = 1024 * 1024;
 // The shared memory comes to three units.
 constexpr size_t kLeastSharedUnit = kLeastSharedAllowance / 3;
 // Together the rings take no more of the cache than stock's one may, and none is larger than that.
@@ -38,7 +39,9 @@ MemoryShares MemoryShares::of(const WritePlan& plan, const WriteFacts& facts, co
     shares.round_bytes = plan.work.needs_rounds() || keeps_rows ? unit / 2 : 0;
     shares.line_log_bytes = facts.is_copy && facts.any_leaf(&LeafFacts::has_indexes) ? unit / 4 : 0;
     shares.chunk_bytes = facts.is_copy && is_partial ? unit : 0;
-    const size_t set_apart = shares.backlog_bytes + 2 * shares.round_bytes + shares.line_log_bytes + shares.chunk_bytes;
+    shares.number_bytes = facts.numbers_rows && !facts.is_copy ? std::min(unit, kMostNumberBytes) : 0;
+    const size_t set_apart = shares.number_bytes + shares.backlog_bytes + 2 * shares.round_bytes +
+                             shares.line_log_bytes + shares.chunk_bytes;
     assert(set_apart < 3 * unit);
     // A lone writer owns every lane, so it queues nothing.
     shares.queue_bytes = plan.writers > 1 ? round_down(3 * unit - set_apart, kQueuePageBytes) : kQueuePageBytes;
@@ -46,7 +49,8 @@ MemoryShares MemoryShares::of(const WritePlan& plan, const WriteFacts& facts, co
         plan.writers > 1 || facts.source_has_gather ? kHeadroom + facts.source_hash_bytes + shares.chunk_bytes : 0;
 
     shares.sort_bytes = sorts ? 2 * eighth / plan.writers : 0;
-    const size_t producers_bytes = (sorts ? 3 : 5) * eighth;
+    shares.key_bytes = plan.writers_check_keys ? eighth / plan.writers : 0;
+    const size_t producers_bytes = ((sorts ? 3 : 5) - (plan.writers_check_keys ? 1 : 0)) * eighth;
     shares.kept_bytes = keeps_rows ? producers_bytes : 0;
     shares.bytes_per_producer = round_down(keeps_rows ? eighth : producers_bytes / (is_partial ? plan.writers : 1), 8);
     shares.largest_buffered_row = std::min(unit, shares.bytes_per_producer / 2);

@@ -3,6 +3,7 @@
 #include "braid/pg/catalog.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/settings.hpp"
+#include "braid/write/plan/foreign_key.hpp"
 #include "braid/write/plan/write_plan.hpp"
 
 namespace braid::write {
@@ -27,11 +28,12 @@ void add_key_narrowings(Oid leaf, const LeaderWork& work, Blockers* blockers) {
             if (trigger->tgfoid == F_UNIQUE_KEY_RECHECK) {
                 add("is deferrable, so the leader alone reads the source, and rechecks rows that may be duplicates",
                     "Create it again as NOT DEFERRABLE.");
-            } else if (trigger->tgfoid == F_RI_FKEY_CHECK_INS && trigger->tgdeferrable) {
-                add("is deferrable, so the leader checks every row", "Make it NOT DEFERRABLE.");
             } else if (trigger->tgfoid == F_RI_FKEY_CHECK_INS && work.after_triggers) {
                 add("is beside an AFTER row trigger, so the leader checks every row",
                     "Use a statement trigger with a transition table.");
+            } else if (trigger->tgfoid == F_RI_FKEY_CHECK_INS && !ForeignKey::of(trigger->tgconstraint).is_plain()) {
+                add("is one that only the leader can check, so the leader alone reads the source",
+                    "Writers check a key that refers to another, unpartitioned table, with built-in types that match.");
             }
         });
 }

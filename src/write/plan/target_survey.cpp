@@ -3,6 +3,7 @@
 #include "braid/pg/catalog.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/write/plan/foreign_key.hpp"
 
 namespace braid::write {
 namespace {
@@ -145,6 +146,7 @@ LeafFacts TargetSurvey::check_table(Oid table, bool is_target) {
             pg::scan_catalog<Form_pg_index>(
                 IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, table,
                 [&](HeapTuple index, auto /*form*/, TupleDesc descriptor) { check_index(index, descriptor, &facts); });
+            check_pending_lists(&facts);
         }
     });
     return facts;
@@ -220,9 +222,11 @@ void TargetSurvey::check_trigger(HeapTuple row, TupleDesc descriptor, bool is_ta
         if (on_change && blockers_->first_mention(psprintf("trigger of the leader's %u", trigger->tgfoid))) {
             blockers_->add(pg::describe_object(user.catalog, user.object), kNeedsLeaderInChange, kSimplifyIt);
         }
+    } else if (trigger->tgfoid == F_RI_FKEY_CHECK_INS && trigger->tgisinternal) {
+        (ForeignKey::of(trigger->tgconstraint).is_plain() ? work_.plain_keys : work_.other_keys) = true;
     } else if (TRIGGER_FOR_AFTER(trigger->tgtype)) {
         judge_.check(code, CodePlace::AfterRow, user);
-        constexpr std::array<Oid, 3> kChecks{F_RI_FKEY_CHECK_INS, F_RI_FKEY_CHECK_UPD, F_UNIQUE_KEY_RECHECK};
+        constexpr std::array<Oid, 2> kChecks{F_RI_FKEY_CHECK_UPD, F_UNIQUE_KEY_RECHECK};
         facts->has_referenced_parent =
             facts->has_referenced_parent ||
             (RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK && !OidIsValid(trigger->tgparentid));

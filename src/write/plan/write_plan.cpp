@@ -12,10 +12,10 @@ using policy::LeaderRole;
 
 // A round cannot end in the middle of a parallel plan. BRIN counts on an order that only one producer keeps.
 bool can_use_source(const WriteFacts& facts, const LeaderWork& work, const Resources& resources) {
-    return facts.source == SourceKind::Stock ||
-           (!work.needs_rounds() && !facts.needs_stock_source && parallel_source_fits(facts, resources) &&
-            !(facts.source == SourceKind::Partial && facts.events.inserts &&
-              facts.any_leaf(&LeafFacts::has_brin_index)));
+    return facts.source == SourceKind::Stock || (!work.needs_rounds() && !work.draws_from_sequences &&
+                                                 !facts.needs_stock_source && parallel_source_fits(facts, resources) &&
+                                                 !(facts.source == SourceKind::Partial && facts.events.inserts &&
+                                                   facts.any_leaf(&LeafFacts::has_brin_index)));
 }
 
 WhyOneWriter why_one_writer_for(const WriteFacts& facts, const Resources& resources) {
@@ -69,6 +69,13 @@ std::optional<WritePlan> WritePlan::decide(const WriteFacts& facts, const Resour
     plan.loosest_access = facts.keeps_order_on_disk ? Access::OneWriter : Access::Shared;
     plan.builds_reload_indexes = is_load;
     plan.keeps_command_unused = is_load || facts.runs_interpreted_code;
+    // A user's trigger could delete a parent row before stock checks the key. SERIALIZABLE needs the query's read
+    // locks.
+    plan.writers_check_keys = is_load && facts.work.plain_keys && !facts.work.other_keys &&
+                              !facts.work.after_triggers && !facts.is_serializable;
+    plan.work.after_rows =
+        facts.work.after_rows || ((facts.work.plain_keys || facts.work.other_keys) && !plan.writers_check_keys);
+    plan.work.before_rows = facts.work.before_rows || (facts.work.draws_from_sequences && !is_load);
     if (facts.applier == ApplierKind::Conflicts) {
         // Rows with one key must meet in one lane, in the order of the source. A BEFORE trigger can change the key.
         plan.work.keeps_order = true;

@@ -54,9 +54,9 @@ void InsertSteps::open(LaneId lane, TupleTableSlot* row) {
         elog(ERROR, "pg_braid and the server route a row to different partitions");
     }
     if (!plan_.work.after_triggers) {
-        leaf.foreign_keys = ForeignKeyFilter::keys_of(leaf.info);
+        leaf.foreign_keys = ForeignKeyFilter::keys_of(leaf.info, plan_.writers_check_keys);
     }
-    if (leaf.foreign_keys != NIL && key_filter_ == nullptr) {
+    if (leaf.foreign_keys != NIL && key_filter_ == nullptr && !plan_.writers_check_keys) {
         key_filter_ = pg::make<ForeignKeyFilter>(plan_.memory.round_bytes);
     }
 }
@@ -132,7 +132,9 @@ TupleTableSlot* InsertSteps::after(LaneId lane, const RowOutcome& outcome) {
     if (statement_->mt_transition_capture != nullptr) {
         statement_->mt_transition_capture->tcs_original_insert_tuple = nullptr;  // left from a row on the stock path
     }
-    if (foreign_keys != NIL) {
+    if (plan_.writers_check_keys) {
+        ForeignKeyFilter::hide_all(foreign_keys);
+    } else if (foreign_keys != NIL) {
         key_filter_->hide_known_keys(foreign_keys, row);
     }
     ExecARInsertTriggers(estate_, leaf, row, to_recheck, statement_->mt_transition_capture);

@@ -12,6 +12,7 @@
 #include "braid/pg/unsafe/combo_ids.hpp"
 #include "braid/pg/unsafe/command_counter.hpp"
 #include "braid/pg/unsafe/try_segment.hpp"
+#include "braid/write/apply/key_checks.hpp"
 #include "braid/write/apply/page_applier.hpp"
 #include "braid/write/pipeline/error_lines.hpp"
 #include "braid/write/report/progress.hpp"
@@ -69,6 +70,9 @@ void Leader::begin(EState* statement, RowSource* source, WriteReport* report) {
     phase_ = Phase::BetweenRounds;
     statement_ = statement;
     source_ = source;
+    if (plan().work.draws_from_sequences) {
+        source->leave_parallel_mode_for_each_row();
+    }
     report_ = report;
     report->is_bulk = true;
     report->why_one_writer = plan().why_one_writer;
@@ -79,8 +83,8 @@ void Leader::begin(EState* statement, RowSource* source, WriteReport* report) {
     shared_.header->progress_slot = progress::begin(target.table, segment_, statement->es_processed);
     prepare_transaction_for_workers();
     unused_command_ = pg::start_unused_command();
-    if (plan().events.changes_rows()) {
-        prepare_for_changes();
+    if (plan().events.changes_rows() || plan().writers_check_keys) {
+        prepare_for_row_locks();
     }
     on_dsm_detach(segment_, count_workers_rows, 0);
 
@@ -91,8 +95,8 @@ void Leader::begin(EState* statement, RowSource* source, WriteReport* report) {
     }
 }
 
-void Leader::prepare_for_changes() {
-    // Changing a row that another transaction has locked makes a multixact. A worker's own claim on those ends with it.
+void Leader::prepare_for_row_locks() {
+    // Taking a row that another transaction has locked makes a multixact. A worker's own claim on those ends with it.
     MultiXactIdSetOldestMember();
     if (const WriteTarget& target = shared_.header->target; target.has_combo_ids) {
         pg::make_combo_ids(target.command, target.command);
@@ -168,6 +172,7 @@ void Leader::finish_round() {
     }
     self_->writer().finish_round();
     workers_->finish(report_);
+    self_->key_doubts().collect();
 
     statement_->es_use_parallel_mode = false;
     ExitParallelMode();
@@ -201,6 +206,7 @@ void Leader::finish() {
     }
     phase_ = Phase::Finished;
     self_->close();
+    queue_key_checks(self_->key_doubts().collected(), leaves(), statement_);
     locks().release_indexes();
     build_reload_indexes(segment_, statement_, locks(), indexes_may_have_entries);
     self_->changed_leaf_rows().begin_reading();

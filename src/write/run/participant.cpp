@@ -36,8 +36,8 @@ TupleDesc columns_of_source(const SharedParts& shared, const ResultRelInfo& root
                : RelationGetDescr(root.ri_RelationDesc);
 }
 
-RowApplier* make_applier(const SharedParts& shared, WriterId id, LeafLocks* locks, ResultRelInfo* root, EState* estate,
-                         ChangedLeafRows* for_stock) {
+AppendApplier* make_applier(const SharedParts& shared, WriterId id, LeafLocks* locks, ResultRelInfo* root,
+                            EState* estate, ChangedLeafRows* for_stock) {
     switch (shared.header->plan.applier) {
         case ApplierKind::Append:
             return pg::make<AppendApplier>(shared, id, locks, root, estate);
@@ -59,12 +59,16 @@ Participant::Participant(const SharedParts& shared, WriterId id, EState* stateme
       locks_(shared.lock_requests, shared.header->plan, shared.header->target.table, shared.leaves, shared.statistics,
              code),
       changed_leaf_rows_(shared.changed_leaf_rows, id, columns_of_source(shared, root_)),
+      key_doubts_(shared.key_doubts),
       applier_(make_applier(shared, id, &locks_, &root_, estate_, &changed_leaf_rows_)),
-      writer_(id, shared.header->plan, shared.queues, &locks_, applier_, &changed_leaf_rows_,
+      writer_(id, shared.header->plan, shared.queues, &locks_, applier_, &changed_leaf_rows_, &key_doubts_,
               shared.header->progress_slot),
       is_attempt_(shared.header->plan.is_attempt()) {
     if (is_attempt_) {
         pg::deadlock_watch::start();
+    }
+    if (shared.header->plan.writers_check_keys) {
+        applier_->check_keys_with(pg::make<KeyChecks>(shared, &key_doubts_, estate_));
     }
     if (source != nullptr) {
         producer_ =

@@ -12,6 +12,7 @@
 #include "braid/write/copy/copy_scan.hpp"
 #include "braid/write/pipeline/change_source.hpp"
 #include "braid/write/pipeline/error_lines.hpp"
+#include "braid/write/pipeline/numbered_scan.hpp"
 #include "braid/write/report/progress.hpp"
 #include "braid/write/run/participant.hpp"
 
@@ -24,6 +25,9 @@ RowSource* source_of(PlanState* plan, const SharedParts& shared) {
     }
     if (shared.header->plan.is_attempt()) {
         return pg::make<ChangeSource>(plan, nullptr, shared);
+    }
+    if (shared.block_chunks != nullptr) {
+        return pg::make<NumberedScan>(plan, shared.header->target.numbered_column, shared.block_chunks);
     }
     return CopyScan::Methods::is(plan->plan) ? CopyScan::Methods::state_of(plan)->rows : pg::make<RowSource>(plan);
 }

@@ -6,6 +6,9 @@
 namespace braid::write {
 namespace {
 
+constexpr size_t kParentGates = 61;
+constexpr uint32 kBlockChunkBytes = 16 * 1024;
+
 int buffers_in_ring(const WritePlan& plan) { return std::max(static_cast<int>(plan.memory.ring_bytes / BLCKSZ), 2); }
 
 // Hands out consecutive pieces of memory. Each starts a cache line, so that no two parts share one.
@@ -46,6 +49,9 @@ SharedParts lay_out(Cursor* cursor, const SharedParts::Header& header) {
     parts.index_backlog = cursor->take<IndexBacklog>(IndexBacklog::size_for(leaves, memory.backlog_bytes));
     parts.decoding_gate = cursor->take<Gate>(sizeof(Gate));
     parts.new_toast_gate = cursor->take<Gate>(sizeof(Gate));
+    parts.parent_gates = cursor->take_array<Gate>(plan.writers_check_keys ? kParentGates : 0);
+    parts.key_doubts = cursor->take<KeyDoubts::Shared>(sizeof(KeyDoubts::Shared));
+    parts.block_chunks = memory.number_bytes > 0 ? cursor->take<ChunkRing>(memory.number_bytes) : nullptr;
     parts.line_log = memory.line_log_bytes > 0 ? cursor->take<LineLog>(memory.line_log_bytes) : nullptr;
     parts.changed_leaf_rows = cursor->take<ChangedLeafRows::Shared>(ChangedLeafRows::Shared::size_for(plan.writers));
     parts.buffer_rings = cursor->take<char>(plan.writers * pg::BufferRing::size_for(buffers_in_ring(plan)));
@@ -102,6 +108,11 @@ SharedParts SharedParts::create(dsm_segment* segment, const Admission& admission
     new (parts.index_backlog) IndexBacklog(leaves, plan.memory.backlog_bytes);
     new (parts.decoding_gate) Gate();
     new (parts.new_toast_gate) Gate();
+    std::uninitialized_default_construct(parts.parent_gates.begin(), parts.parent_gates.end());
+    new (parts.key_doubts) KeyDoubts::Shared();
+    if (parts.block_chunks != nullptr) {
+        new (parts.block_chunks) ChunkRing(plan.memory.number_bytes, kBlockChunkBytes);
+    }
     if (parts.line_log != nullptr) {
         new (parts.line_log) LineLog(plan.memory.line_log_bytes, segment);
     }

@@ -13,13 +13,12 @@
 #include "braid/write/report/bulk_writes.hpp"
 #include "braid/write/report/fallback_notice.hpp"
 #include "braid/write/report/last_write.hpp"
+#include "braid/write/statement/bulk_threshold.hpp"
 #include "braid/write/statement/copy_load.hpp"
 
 namespace braid::write {
 namespace {
 
-// Stock loads a smaller input in about the time that workers take to start.
-constexpr size_t kBulkBytes = 1024 * 1024;
 constexpr std::array<std::string_view, 15> kKnownOptions{
     "format",         "freeze",     "delimiter", "null",     "default",       "header",       "quote",      "escape",
     "force_not_null", "force_null", "encoding",  "on_error", "log_verbosity", "reject_limit", "force_quote"};
@@ -32,13 +31,11 @@ bool may_be_refused(const CopyStmt* statement) {
            IsInParallelMode() || RecoveryInProgress();
 }
 
-size_t bulk_bytes() { return settings::force ? 1 : kBulkBytes; }
-
 // Saves reading ahead. Only for a role that may read the server's files.
 bool names_small_file(const CopyStmt* statement) {
     struct stat file {};
     return statement->filename != nullptr && !statement->is_program && stat(statement->filename, &file) == 0 &&
-           S_ISREG(file.st_mode) && std::cmp_less(file.st_size, bulk_bytes());
+           S_ISREG(file.st_mode) && std::cmp_less(file.st_size, least_bulk_input());
 }
 
 void check_statement(const CopyStmt* statement, Blockers* blockers) {
@@ -111,7 +108,7 @@ uint64 load_on_stock(const CopyRequest& request) {
 uint64 load(const CopyRequest& request) {
     Relation table = request.parser->rel;
     Blockers blockers;
-    if ((!request.parser->opts.freeze || may_freeze(table)) && request.input->buffer_at_least(bulk_bytes())) {
+    if ((!request.parser->opts.freeze || may_freeze(table)) && read_ahead_until_bulk(request.parser, request.input)) {
         if (const std::optional<uint64> rows = load_in_parallel(request, &blockers)) {
             return *rows;
         }

@@ -15,8 +15,18 @@
 namespace braid::write {
 namespace {
 
-// Everything that the parser runs for a row.
-CodeUses code_of(const CopyFromStateData* parser) {
+// The first column whose default is a sequence's next value, provided that each line takes one.
+AttrNumber numbered_column_of(const CopyFromStateData* parser) {
+    for (int i = 0; parser->whereClause == nullptr && !pg::skips_bad_rows(parser) && i < parser->num_defaults; ++i) {
+        if (is_next_value(pg::as_node(pg::default_of_omitted_column(parser, i)->expr))) {
+            return static_cast<AttrNumber>(parser->defmap[i] + 1);
+        }
+    }
+    return InvalidAttrNumber;
+}
+
+// Everything else that the parser runs for a row.
+CodeUses code_of(const CopyFromStateData* parser, AttrNumber numbered_column) {
     CodeUses code;
     code.collect(parser->whereClause);
     for (int number = 1; number <= RelationGetNumberOfAttributes(parser->rel); ++number) {
@@ -26,7 +36,8 @@ CodeUses code_of(const CopyFromStateData* parser) {
             code.add_function(parser->in_functions[number - 1].fn_oid);
             code.add_type(column->atttypid);
         }
-        if (!column->attisdropped && column->attgenerated == '\0' && (!is_supplied || pg::has_default_marker(parser))) {
+        if (!column->attisdropped && column->attgenerated == '\0' && number != numbered_column &&
+            (!is_supplied || pg::has_default_marker(parser))) {
             code.collect(build_column_default(parser->rel, number));
         }
     }
@@ -70,9 +81,9 @@ PlannedStmt* make_statement(const CopyRequest& request, const Admission& admissi
     insert->resultRelations = lappend_int(NIL, 1);
     insert->fdwPrivLists = pg::list_of({NIL});
     outerPlan(insert) = CopyScan::make_plan(
-        request.parser->rel,
-        {RelationGetRelid(request.parser->rel), request.statement->attlist, options_for_workers(request),
-         reinterpret_cast<List*>(request.parser->whereClause), static_cast<int>(plan.memory.chunk_bytes), may_probe});
+        request.parser->rel, {RelationGetRelid(request.parser->rel), request.statement->attlist,
+                              options_for_workers(request), reinterpret_cast<List*>(request.parser->whereClause),
+                              static_cast<int>(plan.memory.chunk_bytes), may_probe, admission.target.numbered_column});
 
     PlannedStmt* statement = makeNode(PlannedStmt);
     statement->commandType = CMD_INSERT;
@@ -105,8 +116,8 @@ uint64 run(const CopyRequest& request, Admission* admission, Leader* leader) {
     node->admission = admission;
     node->leader = leader;
     CopyScan* scan = CopyScan::Methods::state_of(node->child());
-    node->source = scan->rows =
-        pg::make<RowParser>(request.parser, request.input, scan->plan.filter, scan->plan.may_probe, node->child());
+    node->source = scan->rows = pg::make<RowParser>(request.parser, request.input, scan->plan.filter,
+                                                    scan->plan.may_probe, scan->plan.numbered_column, node->child());
 
     const ErrorsNameLines context(scan->plan.target, scan->rows);
     ExecProcNode(top);
@@ -137,13 +148,19 @@ std::optional<uint64> load_in_parallel(const CopyRequest& request, Blockers* blo
     write.target.range_table_index = 1;
     write.target.insert_options = request.parser->opts.freeze ? TABLE_INSERT_FROZEN : 0;
     write.is_copy = write.known_large = true;
-    write.code.source = code_of(request.parser);
 
+    Admission* admission = nullptr;
+    if (workers_can_parse(request.parser)) {
+        write.source = SourceKind::Partial;
+        write.target.numbered_column = numbered_column_of(request.parser);
+        write.code.source = code_of(request.parser, write.target.numbered_column);
+        admission = admit(write);
+    }
     // If the workers cannot parse, or the target needs its rows from one process, the leader parses for them.
-    write.source = workers_can_parse(request.parser) ? SourceKind::Partial : SourceKind::Stock;
-    Admission* admission = admit(write);
     if (admission == nullptr) {
         write.source = SourceKind::Stock;
+        write.target.numbered_column = InvalidAttrNumber;
+        write.code.source = code_of(request.parser, InvalidAttrNumber);
         admission = admit(write);
     }
     Leader* leader = admission->blockers.force_fallback() ? nullptr : Leader::reserve(admission);

@@ -1,6 +1,7 @@
 #include "braid/write/statement/insert_node.hpp"
 
 #include "braid/pg/nodes.hpp"
+#include "braid/write/pipeline/numbered_scan.hpp"
 #include "braid/write/report/bulk_writes.hpp"
 #include "braid/write/run/insert_steps.hpp"
 #include "braid/write/statement/statement_admission.hpp"
@@ -33,7 +34,7 @@ TupleTableSlot* InsertNode::next() {
     stock_rows.after_passing(parent);
     switch (phase) {
         case Phase::Undecided:
-            return decide_with_next_row();
+            return decide_with_next_rows();
         case Phase::Stock:
             return pass_on(ExecProcNode(child()));
         case Phase::Rounds:
@@ -46,34 +47,60 @@ TupleTableSlot* InsertNode::next() {
     return nullptr;
 }
 
-TupleTableSlot* InsertNode::decide_with_next_row() {
+TupleTableSlot* InsertNode::decide_with_next_rows() {
     if (details.source != SourceKind::Stock) {
         return run_load(nullptr);
     }
     // Fetching first lets a function in FROM finish outside parallel mode, and spares an empty load a transaction id.
-    TupleTableSlot* row = ExecProcNode(child());
-    const BulkThreshold::Size size = details.known_large ? BulkThreshold::Size::Many : threshold.add(parent, row);
-    const bool has_many_rows = size == BulkThreshold::Size::Many;
-    if (size == BulkThreshold::Size::Small) {
-        return pass_on(row);
+    for (;;) {
+        if (const std::optional<TupleTableSlot*> result = place(ExecProcNode(child()))) {
+            return *result;
+        }
     }
+}
 
-    if (admission == nullptr) {
+std::optional<TupleTableSlot*> InsertNode::place(TupleTableSlot* row) {
+    const BulkThreshold::Size size = details.known_large ? BulkThreshold::Size::Many : threshold.add(parent, row);
+    if (size != BulkThreshold::Size::Small && admission == nullptr) {
         admission = admit();
-        leader = admission->blockers.force_fallback() || TupIsNull(row) ? nullptr : Leader::reserve(admission);
     }
-    if (leader != nullptr && !TupIsNull(row)) {
-        return run_load(row);
+    report.is_bulk = size == BulkThreshold::Size::Many;
+    if (!TupIsNull(row) && is_time_for_workers()) {
+        finish_batches();
+        if (leader != nullptr || (leader = Leader::reserve(admission)) != nullptr) {
+            return run_load(row);
+        }
     }
     // A fallback is reported by the count of rows alone, which a user can foresee.
-    if (!has_many_rows) {
-        return pass_on(row);
-    }
-    if (admission->blockers.force_fallback()) {
+    if (report.is_bulk && admission->blockers.force_fallback()) {
         report_fallback(parent, *admission, &report);
+        phase = Phase::Stock;
+    } else if (!TupIsNull(row)) {
+        if (threshold.is_at_first_batch()) {
+            batches = EarlyBatches::for_statement(parent, details.code.source);
+        }
+        if (batches != nullptr && batches->add(row)) {
+            return std::nullopt;
+        }
     }
-    phase = Phase::Stock;
+    finish_batches();
     return pass_on(row);
+}
+
+// Stock checks foreign keys when the statement ends, so the time so far says nothing about a table that has some.
+bool InsertNode::is_time_for_workers() {
+    const bool is_admitted = admission != nullptr && !admission->blockers.force_fallback();
+    if (is_admitted && (details.known_large || !admission->plan.leader_reads || admission->plan.writers_check_keys)) {
+        return true;
+    }
+    const size_t leaves = batches != nullptr ? batches->leaves_with_rows() : is_admitted ? admission->leaves.size() : 0;
+    return patience.has_run_out(leaves) && is_admitted;
+}
+
+void InsertNode::finish_batches() {
+    if (batches != nullptr) {
+        std::exchange(batches, nullptr)->finish(&report);
+    }
 }
 
 TupleTableSlot* InsertNode::pass_on(TupleTableSlot* row) {
@@ -88,7 +115,9 @@ TupleTableSlot* InsertNode::pass_on(TupleTableSlot* row) {
 
 TupleTableSlot* InsertNode::run_load(TupleTableSlot* first_row) {
     Assert(phase == Phase::Undecided && leader != nullptr && leader->plan().source == details.source);
-    if (source == nullptr) {
+    if (ChunkRing* chunks = leader->shared().block_chunks) {
+        source = pg::make<NumberedScan>(child(), details.numbered_column, chunks);
+    } else if (source == nullptr) {
         source = pg::make<RowSource>(child(), details.init_params);
     }
     leader->begin(estate(), source, &report);

@@ -35,7 +35,7 @@ TupleTableSlot* NewTableNode::next() {
     TupleTableSlot* row = nullptr;
     if (details.request.source == SourceKind::Stock) {
         row = ExecProcNode(child());
-        if (TupIsNull(row) || (!details.request.known_large && rows_passed++ < kBulkRows)) {
+        if (TupIsNull(row) || !is_time_for_workers()) {
             return pass_on(row);
         }
     }
@@ -52,6 +52,13 @@ TupleTableSlot* NewTableNode::next() {
         estate()->es_use_parallel_mode = true;
     }
     return pass_on(row != nullptr ? row : ExecProcNode(child()));
+}
+
+// A fallback is reported by the count of rows alone, which a user can foresee.
+bool NewTableNode::is_time_for_workers() {
+    const bool is_overdue =
+        patience.has_run_out(0) || !parallel_leader_participation || details.request.blockers.force_fallback();
+    return details.request.known_large || (++rows_passed > kBulkRows && is_overdue);
 }
 
 TupleTableSlot* NewTableNode::pass_on(TupleTableSlot* row) {

@@ -4,6 +4,7 @@
 #include "braid/settings.hpp"
 #include "braid/write/plan/parallel_source.hpp"
 #include "braid/write/plan/source_traits.hpp"
+#include "braid/write/plan/worker_cost.hpp"
 #include "braid/write/statement/statement_admission.hpp"
 
 namespace braid::write {
@@ -61,7 +62,8 @@ std::optional<NewTableNode::Details> plan_new_table(QueryDesc* query, const pg::
     const bool is_costly = stock->planTree->total_cost >= parallel_setup_cost;
     NewTableNode::Details details{};
     WriteRequest& request = details.request;
-    request.known_large = settings::force || stock->planTree->plan_rows >= kKnownLargeRows;
+    const bool repays_workers = stock->parallelModeNeeded || is_sure_to_repay_workers(stock->planTree, 0);
+    request.known_large = settings::force || (stock->planTree->plan_rows >= kKnownLargeRows && repays_workers);
     const bool may_be_large = stock->planTree->plan_rows >= kFewRows || is_costly || traits.size_is_a_guess;
     if (!request.known_large && (stock->parallelModeNeeded || !may_be_large)) {
         return std::nullopt;
@@ -78,7 +80,7 @@ std::optional<NewTableNode::Details> plan_new_table(QueryDesc* query, const pg::
     }
 
     std::optional<ParallelSource> parallel;
-    const bool could_gain = request.known_large || (is_costly && request.code.source.calls != NIL);
+    const bool could_gain = request.known_large || (repays_workers && request.code.source.calls != NIL);
     if (could_gain && traits.may_be_split && !request.blockers.force_fallback() &&
         max_parallel_workers_per_gather > 0 && !has_temporary_value(query->params) &&
         !parallel_plan_could_differ(call.query, stock)) {

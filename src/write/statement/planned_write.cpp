@@ -15,7 +15,8 @@ enum Field {
     kChangeCode,
     kInitParams,
     kParallelStatement,
-    kQuery
+    kQuery,
+    kNumberedColumn
 };
 
 }  // namespace
@@ -27,7 +28,8 @@ List* PlannedWrite::to_private() const {
     }
     return pg::list_of({makeInteger(static_cast<int>(source)), makeBoolean(known_large),
                         makeBoolean(caller_allows_workers), code.source.to_list(), code.policies.to_list(),
-                        code.after_row.to_list(), code.changes.to_list(), parameters, parallel_statement, query});
+                        code.after_row.to_list(), code.changes.to_list(), parameters, parallel_statement, query,
+                        makeInteger(numbered_column)});
 }
 
 PlannedWrite PlannedWrite::from_private(const List* fields) {
@@ -43,6 +45,7 @@ PlannedWrite PlannedWrite::from_private(const List* fields) {
     }
     plan.parallel_statement = static_cast<PlannedStmt*>(list_nth(fields, kParallelStatement));
     plan.query = static_cast<Query*>(list_nth(fields, kQuery));
+    plan.numbered_column = static_cast<AttrNumber>(intVal(list_nth(fields, kNumberedColumn)));
     return plan;
 }
 

@@ -98,6 +98,7 @@ Admission* admit_insert(PlannedStmt* statement, const ModifyTable* insert, const
     request.source = details.source;
     request.parallel_plan = details.source != SourceKind::Stock ? statement : nullptr;
     request.known_large = details.known_large;
+    request.target.numbered_column = details.numbered_column;
     for (const List* options : pg::each<const List*>(insert->withCheckOptionLists)) {
         add_options(options, &request);
     }

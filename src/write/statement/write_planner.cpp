@@ -4,9 +4,12 @@
 #include "braid/write/statement/write_planner.hpp"
 
 #include "braid/pg/nodes.hpp"
+#include "braid/pg/routing.hpp"
 #include "braid/settings.hpp"
+#include "braid/write/pipeline/numbered_scan.hpp"
 #include "braid/write/plan/parallel_source.hpp"
 #include "braid/write/plan/source_traits.hpp"
+#include "braid/write/plan/worker_cost.hpp"
 #include "braid/write/statement/insert_node.hpp"
 #include "braid/write/statement/modify_node.hpp"
 
@@ -62,7 +65,21 @@ StatementCode code_of(const Query* query, const Node* early_function) {
     return code;
 }
 
+// It is the stock plan over again. Admission makes sure that nothing else in it needs the leader.
+void add_numbered_statement(PlannedWrite* details, const PlannedStmt* stock, AttrNumber column) {
+    PlannedWrite numbered = *details;
+    numbered.source = SourceKind::Partial;
+    numbered.numbered_column = column;
+    numbered.code.source.sequences = NIL;
+    details->parallel_statement = pg::copy_node(stock);
+    put_node_under(castNode(ModifyTable, details->parallel_statement->planTree), numbered);
+}
+
 void add_parallel_statement(PlannedWrite* details, PlannedStmt* stock, const pg::PlannerCall& call) {
+    if (const AttrNumber column = NumberedScan::numbered_column_of(stock, outerPlan(stock->planTree))) {
+        add_numbered_statement(details, stock, column);
+        return;
+    }
     const std::optional<ParallelSource> parallel = plan_parallel_source(call, details->code, stock);
     if (!parallel) {
         return;
@@ -82,12 +99,20 @@ bool may_be_large(const ModifyTable* write, bool size_is_a_guess) {
     return settings::force || outerPlan(write)->plan_rows >= kFewRows || is_costly(write) || size_is_a_guess;
 }
 
-PlannedWrite details_for(const ModifyTable* write, const StatementCode& code, const SourceTraits& traits, int options) {
+bool repays_workers(const ModifyTable* write, const PlannedStmt* statement) {
+    Relation target = table_open(rt_fetch(pg::target_index_of(write), statement->rtable)->relid, NoLock);
+    const size_t leaves = pg::count_partitions(target);
+    table_close(target, NoLock);
+    return is_sure_to_repay_workers(outerPlan(write), leaves);
+}
+
+PlannedWrite details_for(const ModifyTable* write, const PlannedStmt* statement, const StatementCode& code,
+                         const SourceTraits& traits, int options) {
     PlannedWrite details;
     details.code = code;
     details.caller_allows_workers = (options & CURSOR_OPT_PARALLEL_OK) != 0;
-    details.known_large = settings::force || outerPlan(write)->plan_rows >= kKnownLargeRows ||
-                          (settings::expects_bulk_loads && !traits.size_is_a_guess);
+    details.known_large = settings::force || (settings::expects_bulk_loads && !traits.size_is_a_guess) ||
+                          (outerPlan(write)->plan_rows >= kKnownLargeRows && repays_workers(write, statement));
     return details;
 }
 
@@ -103,8 +128,9 @@ PlannedStmt* plan_insert(Query* query, const char* text, int options, ParamListI
         return stock;
     }
     collect_omitted_columns(query, &code.source);
-    PlannedWrite details = details_for(insert, code, traits, options);
-    if (spare != nullptr && (details.known_large || is_costly(insert)) && !parallel_plan_could_differ(spare, stock)) {
+    PlannedWrite details = details_for(insert, stock, code, traits, options);
+    if (spare != nullptr && (details.known_large || repays_workers(insert, stock)) &&
+        !parallel_plan_could_differ(spare, stock)) {
         add_parallel_statement(&details, stock, {plan_as_usual, spare, text, options, parameters});
     }
     put_node_under(insert, details);
@@ -133,7 +159,7 @@ PlannedStmt* plan_changes(Query* query, const char* text, int options, ParamList
                 }
             });
         }
-        PlannedWrite details = details_for(write, *code, traits, options);
+        PlannedWrite details = details_for(write, stock, *code, traits, options);
         if (!spare->hasModifyingCTE && spare->returningList == NIL && details.caller_allows_workers &&
             (settings::force || is_costly(write))) {
             details.query = spare;

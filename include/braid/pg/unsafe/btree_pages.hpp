@@ -38,4 +38,9 @@ private:
     std::array<OffsetNumber, MaxIndexTuplesPerPage> places_{};
 };
 
+// Whether a BtreeFiller can take the place of the executor, with entries from form_index_entry().
+bool takes_plain_entries(Relation index, const IndexInfo* info);
+
+void sort_and_add_entries(Relation table, Relation index, std::span<IndexEntry> entries, EntryKeys keys);
+
 }  // namespace braid::pg

@@ -36,6 +36,16 @@ inline void start_executor_unaudited(QueryDesc* query, int flags) {
     PG_END_TRY();
 }
 
+// Only the server's COPY uses this field, and it never shares a table's state with a ModifyTable.
+inline void set_own_state(ResultRelInfo* leaf, void* state) {
+    leaf->ri_CopyMultiInsertBuffer = static_cast<CopyMultiInsertBuffer*>(state);
+}
+
+template <typename State>
+State* own_state_of(const ResultRelInfo* leaf) {
+    return reinterpret_cast<State*>(leaf->ri_CopyMultiInsertBuffer);
+}
+
 // TriggerEnabled() reads this field for each row. The trigger must be from a ResultRelInfo, which has its own copy.
 inline void set_trigger_firing(Trigger* statements_copy, char firing) { statements_copy->tgenabled = firing; }
 

@@ -9,4 +9,9 @@ namespace braid::pg {
 // for use in a subtransaction that began in parallel mode.
 void outside_parallel_mode(void (*call)(const void*), const void* argument);
 
+template <typename Call>
+void outside_parallel_mode(const Call& call) {
+    outside_parallel_mode([](const void* argument) { (*static_cast<const Call*>(argument))(); }, &call);
+}
+
 }  // namespace braid::pg

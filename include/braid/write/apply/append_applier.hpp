@@ -2,6 +2,7 @@
 
 #include "braid/buffer/flat_row.hpp"
 #include "braid/pg/unsafe/tuple_carrier.hpp"
+#include "braid/write/apply/key_checks.hpp"
 #include "braid/write/apply/sorted_index_runs.hpp"
 #include "braid/write/apply/write_guards.hpp"
 #include "braid/write/pipeline/row_applier.hpp"
@@ -21,6 +22,8 @@ public:
     void after_leaving(LaneId lane) override;
     void finish_round() override;
     void close() override;
+
+    void check_keys_with(KeyChecks* checks) { key_checks_ = checks; }
 
 protected:
     struct Row {
@@ -45,9 +48,11 @@ private:
     bool prepare_row(OpenLeaf* leaf, HeapTuple row);
     void check_row(OpenLeaf* leaf, TupleTableSlot* row);
     uint32 flush(OpenLeaf* leaf);
+    void check_keys(OpenLeaf* leaf, std::span<Row> rows);
     void index_stored_rows(OpenLeaf* leaf, std::span<Row> rows);
     void index_row_by_row(OpenLeaf* leaf, std::span<Row> rows);
 
+    KeyChecks* key_checks_ = nullptr;
     LineLog* lines_;
     std::span<RowOutcome> outcomes_;  // empty unless the leader has steps to take after the rows
     MemoryContext scratch_;           // reset after each flush

@@ -18,6 +18,7 @@ struct OpenLeaf {
     bool fires_triggers;              // BEFORE each row
     bool checks_rows;                 // unless the leader has done so
     List* arbiters;                   // its own indexes for those of the target
+    List* foreign_keys;               // for KeyChecks
     bool toast_is_ready;
     pg::OpenToast toast;
     LeafGrowth growth;

@@ -7,11 +7,11 @@
 
 namespace braid::write {
 
-// Adds rows to a leaf's plain B-tree indexes late, in long runs sorted by key. That keeps the pages in cache, and
-// restores the order of an ascending key, which several writers would otherwise leave in half-empty pages.
+// Adds rows to a leaf's plain B-trees and GIN indexes late, in long runs sorted by key. That keeps the pages in cache,
+// and restores the order of an ascending key, which several writers would otherwise leave in half-empty pages.
 //
 // Stored rows wait in the shared backlog, and any writer may take a run of them as a job. It does that outside the
-// leaf's lane, since B-trees allow any number of writers. A writer that has added rows there drains
+// leaf's lane, since those trees allow any number of writers. A writer that has added rows there drains
 // the leaf before it closes it, so none is left when the last writer has gone.
 class SortedIndexRuns {
 public:
@@ -27,6 +27,9 @@ private:
     // Returns false when the leaf had no rows waiting.
     bool run_job(OpenLeaf* leaf);
     void index_rows(OpenLeaf* leaf, std::span<const policy::StoredRow> rows, std::optional<uint32> job);
+    void add_to_gin(Relation table, Relation index, std::span<const policy::StoredRow> rows);
+    void add_to_btree(OpenLeaf* leaf, size_t sorted, std::span<const policy::StoredRow> rows,
+                      std::optional<uint32> job);
     void insert_entries(OpenLeaf* leaf, size_t sorted, std::span<const pg::IndexEntry> entries,
                         std::span<const policy::StoredRow> rows);
     std::span<pg::IndexEntry> form_entries(OpenLeaf* leaf, Relation index, std::span<const policy::StoredRow> rows);

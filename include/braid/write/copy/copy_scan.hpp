@@ -13,6 +13,7 @@ struct ScanPlan {
     List* filter;
     int ring_bytes;  // 0 when the leader parses all of the input
     bool may_probe;  // see ConstraintProbe
+    AttrNumber numbered_column;
 
     [[nodiscard]] List* to_private() const;
     static ScanPlan from_private(const List* fields);

@@ -11,7 +11,8 @@ namespace braid::write {
 class RowParser final : public RowSource {
 public:
     // `input` is null in a worker.
-    RowParser(CopyFromState parser, RawInput* input, List* filter, bool may_probe, PlanState* node);
+    RowParser(CopyFromState parser, RawInput* input, List* filter, bool may_probe, AttrNumber numbered_column,
+              PlanState* node);
 
     // What the plan node returns.
     TupleTableSlot* parse_next();
@@ -39,6 +40,7 @@ private:
     ExprState* filter_;
     ConstraintProbe* probe_;
     TupleTableSlot* row_;
+    RowNumbers* numbers_ = nullptr;
     ChunkRing* ring_ = nullptr;
     ChunkFeed* feed_ = nullptr;
     std::optional<Chunk> chunk_;

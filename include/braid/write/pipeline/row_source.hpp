@@ -14,7 +14,11 @@ public:
     explicit RowSource(PlanState* plan, Bitmapset* init_params = nullptr) : plan_(plan), init_params_(init_params) {}
 
     // An empty slot or null at the end.
-    TupleTableSlot* next() { return ExecProcNode(plan_); }
+    TupleTableSlot* next() {
+        return leaves_parallel_mode_ && IsInParallelMode() ? next_outside_parallel_mode() : ExecProcNode(plan_);
+    }
+    // For a stock source that draws from sequences, and runs only built-in code.
+    void leave_parallel_mode_for_each_row() { leaves_parallel_mode_ = true; }
     [[nodiscard]] PlanState* plan() const { return plan_; }
     [[nodiscard]] Bitmapset* init_params() const { return init_params_; }
 
@@ -29,8 +33,11 @@ public:
     virtual void describe_error() {}
 
 private:
+    TupleTableSlot* next_outside_parallel_mode();
+
     PlanState* plan_;
     Bitmapset* init_params_;
+    bool leaves_parallel_mode_ = false;
 };
 
 }  // namespace braid::write

@@ -4,6 +4,7 @@
 #include "braid/write/pipeline/row_applier.hpp"
 #include "braid/write/shared/batch_queues.hpp"
 #include "braid/write/shared/changed_leaf_rows.hpp"
+#include "braid/write/shared/key_doubts.hpp"
 
 namespace braid::write {
 
@@ -12,7 +13,7 @@ namespace braid::write {
 class Writer {
 public:
     Writer(WriterId id, const WritePlan& plan, BatchQueues* queues, LeafLocks* locks, RowApplier* applier,
-           ChangedLeafRows* changed_leaf_rows, int progress_slot);
+           ChangedLeafRows* changed_leaf_rows, KeyDoubts* key_doubts, int progress_slot);
 
     void wait_for_start();
 
@@ -60,6 +61,7 @@ private:
     LeafLocks* locks_;
     RowApplier* applier_;
     ChangedLeafRows* changed_leaf_rows_;
+    KeyDoubts* key_doubts_;
     int progress_slot_;
     uint64 busy_ns_ = 0;
     bool is_writing_ = false;

@@ -20,6 +20,7 @@ struct CodeNeeds {
     bool leader_despite_labels = false;  // so the planner would not keep it there
     bool leader_alone = false;           // outside parallel mode
     bool reads_target = false;
+    bool only_for_sequences = true;  // it needs the leader for nothing else, and is all built in
 };
 
 // A change reads and writes each row in one writer, so no part of that can be left to the leader.

@@ -6,6 +6,9 @@ namespace braid::write {
 
 inline bool is_built_in(Oid object) { return object < FirstNormalObjectId; }
 
+// The sequence that a call of nextval() names, if it is a constant.
+Oid sequence_of(const Node* node);
+
 // The objects whose code an expression can run. A plan stores these rather than a verdict, which could go stale.
 struct CodeUses {
     List* built_in = NIL;  // OIDs of functions

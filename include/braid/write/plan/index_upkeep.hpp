@@ -9,6 +9,10 @@ constexpr size_t kMostSortedIndexes = 8;
 constexpr size_t kMostReloadIndexes = 16;
 constexpr size_t kMostLeadersIndexes = 16;
 
+// Whether it is a GIN index with fastupdate on. The list is guarded by a page lock, and those do not conflict within a
+// lock group. So either all writers pass the list by, in sorted runs, or the leaf takes one writer at a time.
+bool has_pending_list(Oid index);
+
 // Whether a row can conflict with another in this index.
 bool is_constraint(Oid index);
 

@@ -27,6 +27,10 @@ struct LeaderWork {
     bool after_triggers;  // the user's own, which could delete a row before its keys are checked
     bool keeps_order;     // ON CONFLICT and foreign leaves, which need a single producer
     bool checks_updates_afterwards;  // against row-level security
+    // These are steps only where WritePlan::decide() finds no better way.
+    bool plain_keys;  // foreign keys that a writer can check
+    bool other_keys;
+    bool draws_from_sequences;  // in a source that runs only built-in code
 
     // Each step of a row comes after those before it, so they are the leader's too.
     void take_preparing() { before_rows = prepares_rows = true; }
@@ -41,7 +45,10 @@ struct LeaderWork {
                 after_rows || other.after_rows,
                 after_triggers || other.after_triggers,
                 keeps_order || other.keeps_order,
-                checks_updates_afterwards || other.checks_updates_afterwards};
+                checks_updates_afterwards || other.checks_updates_afterwards,
+                plain_keys || other.plain_keys,
+                other_keys || other.other_keys,
+                draws_from_sequences || other.draws_from_sequences};
     }
 
     [[nodiscard]] bool covers(const LeaderWork& other) const { return with(other) == *this; }
@@ -52,7 +59,7 @@ struct LeaderWork {
 struct LeafFacts {
     uint32_t oid;
     policy::Access access;
-    // Sorted runs write to its B-trees from outside its lane. That is unsafe for an index on which the leader would
+    // Sorted runs write to its indexes from outside its lane. That is unsafe for an index on which the leader would
     // skip the extension lock.
     bool allows_sorted_runs;
     // Routing alone does not prove that a row belongs here: the leaf was named directly, or is a default partition,

@@ -5,7 +5,7 @@
 namespace braid::write {
 
 // A source that is sure to give fewer rows keeps its plan untouched.
-constexpr double kFewRows = 1000;
+constexpr double kFewRows = 500;
 // A write below this is not worth starting all its workers at once, or believing to be bulk before it has run.
 constexpr double kKnownLargeRows = 50'000;
 

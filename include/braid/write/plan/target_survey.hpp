@@ -36,6 +36,7 @@ private:
     void check_constraints(Oid table);
     void check_generated_columns(Oid table);
     void check_index(HeapTuple row, TupleDesc descriptor, LeafFacts* facts);
+    void check_pending_lists(LeafFacts* facts);
     // The index that stands for this one in a blocker, unless it has been named already.
     std::optional<Oid> index_to_name(Oid index);
     void check_file(HeapTuple class_row, LeafFacts* facts);
@@ -46,6 +47,9 @@ private:
     Oid target_ = InvalidOid;
     List* leaves_ = NIL;
     List* leaders_indexes_ = NIL;
+    // Of the leaf that is being checked.
+    List* gin_indexes_ = NIL;
+    bool has_unfinished_gin_ = false;
     LeaderWork work_{};
 };
 

@@ -40,6 +40,8 @@ struct WriteFacts {
     RowEvents events;
     bool runs_interpreted_code;
     bool keeps_order_on_disk;
+    bool is_serializable;
+    bool numbers_rows;        // the leader draws one column of a partial source from its sequence
     bool needs_stock_source;  // the planner could put code into workers that must stay in the leader
     bool source_has_gather;
     size_t source_hash_bytes;  // the shared memory that its hash joins are expected to take
@@ -81,9 +83,11 @@ struct MemoryShares {
     size_t kept_bytes;      // the rows of a round that is an attempt
     size_t line_log_bytes;  // the line of COPY that each row came from
     size_t chunk_bytes;     // COPY's input on its way to the parsers
+    size_t number_bytes;    // a table's blocks on their way to the scans, with the numbers for their rows
     size_t headroom;        // shared memory that must be free besides, for starting workers and for the source
     size_t bytes_per_producer;
     size_t sort_bytes;  // for each writer
+    size_t key_bytes;   // for each writer, the foreign keys that it has checked
     size_t ring_bytes;  // of the buffer cache, for each writer; 0 to use the whole cache
     uint32_t batch_weight;
     uint32_t largest_buffered_row;
@@ -98,6 +102,7 @@ struct WritePlan {
     ApplierKind applier;
     RowEvents events;
     LeaderWork work;
+    bool writers_check_keys;  // all foreign keys, and the leader only their doubts
     // A leaf has one lane for new rows. In an attempt it also has this many with one writer at a time, among which its
     // existing rows or its keys are divided.
     int shards;

@@ -12,6 +12,7 @@ struct WriteTarget {
     Index range_table_index;
     CommandId command;  // set when the write begins
     int insert_options;
+    AttrNumber numbered_column;               // see RowNumbers
     bool has_combo_ids;                       // for changing rows that this transaction has stored
     std::array<Oid, kMostArbiters> arbiters;  // the indexes that ON CONFLICT names, padded with InvalidOid
 };

@@ -14,11 +14,12 @@ class ForeignKeyFilter {
 public:
     explicit ForeignKeyFilter(size_t memory_bytes);
 
-    // The leaf's keys that can be filtered, for hide_known_keys().
-    static List* keys_of(ResultRelInfo* leaf);
+    // The leaf's keys, for the functions below. A deferrable one cannot be filtered.
+    static List* keys_of(ResultRelInfo* leaf, bool deferrable_too);
 
     // Turns off, in the statement's own copy, each trigger whose key has been queued before.
     void hide_known_keys(const List* keys, TupleTableSlot* row);
+    static void hide_all(const List* keys);
     static void show_all(const List* keys);
 
     // Raises an error if a row that stands for others is gone, which takes a function that lies about being STABLE.

@@ -51,7 +51,7 @@ public:
 private:
     enum class Phase : uint8_t { Reserved, BetweenRounds, InRound, Finished, Released };
 
-    void prepare_for_changes();
+    void prepare_for_row_locks();
     void enter_parallel_mode();
     void start_writers();
     void account_for_round();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "braid/write/apply/append_applier.hpp"
 #include "braid/write/pipeline/producer.hpp"
 #include "braid/write/shared/shared_parts.hpp"
 
@@ -14,6 +15,7 @@ public:
 
     LeafLocks& locks() { return locks_; }
     ChangedLeafRows& changed_leaf_rows() { return changed_leaf_rows_; }
+    KeyDoubts& key_doubts() { return key_doubts_; }
     Writer& writer() { return writer_; }
     Producer& producer() {
         Assert(producer_ != nullptr);
@@ -28,7 +30,8 @@ private:
     ResultRelInfo root_;
     LeafLocks locks_;
     ChangedLeafRows changed_leaf_rows_;
-    RowApplier* applier_;
+    KeyDoubts key_doubts_;
+    AppendApplier* applier_;
     Writer writer_;
     bool is_attempt_;
     Producer* producer_ = nullptr;

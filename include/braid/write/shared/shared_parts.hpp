@@ -3,8 +3,10 @@
 #include "braid/write/plan/admission.hpp"
 #include "braid/write/shared/batch_queues.hpp"
 #include "braid/write/shared/changed_leaf_rows.hpp"
+#include "braid/write/shared/chunk_ring.hpp"
 #include "braid/write/shared/gate.hpp"
 #include "braid/write/shared/index_backlog.hpp"
+#include "braid/write/shared/key_doubts.hpp"
 #include "braid/write/shared/leaf_lock_requests.hpp"
 #include "braid/write/shared/leaf_state.hpp"
 #include "braid/write/shared/line_log.hpp"
@@ -45,7 +47,11 @@ struct SharedParts {
     Gate* decoding_gate;
     // For toasting into a table that the leader extends without a lock. The leader passes alone.
     Gate* new_toast_gate;
-    LineLog* line_log;  // null if the write has none
+    // For locking the rows that foreign keys refer to, by their block. Empty unless writers check keys.
+    std::span<Gate> parent_gates;
+    KeyDoubts::Shared* key_doubts;
+    ChunkRing* block_chunks;  // null unless the source is a NumberedScan
+    LineLog* line_log;        // null if the write has none
     ChangedLeafRows::Shared* changed_leaf_rows;
     char* buffer_rings;
     BatchQueues* queues;

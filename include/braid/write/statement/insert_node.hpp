@@ -2,6 +2,7 @@
 
 #include "braid/pg/custom_node.hpp"
 #include "braid/pg/unsafe/returning_detour.hpp"
+#include "braid/write/apply/early_batches.hpp"
 #include "braid/write/run/rounds.hpp"
 #include "braid/write/statement/bulk_threshold.hpp"
 #include "braid/write/statement/planned_write.hpp"
@@ -9,9 +10,9 @@
 
 namespace braid::write {
 
-// BraidInsert, for an INSERT without ON CONFLICT. A row that it returns is inserted by ModifyTable exactly as on stock;
-// the rows that it keeps go to a Leader. It passes rows on until the load proves large, and for good if something
-// blocks the load.
+// BraidInsert, for an INSERT without ON CONFLICT. A row that it returns is inserted by ModifyTable exactly as on stock.
+// It returns the first few, stores the next in batches by itself, and gives the rest to a Leader once the load has
+// proved worth it. If something blocks the load, it returns all further rows.
 struct InsertNode {
     static constexpr const char* kName = "BraidInsert";
     using Methods = pg::CustomNode<InsertNode>;
@@ -30,6 +31,8 @@ struct InsertNode {
     Rounds* rounds;
     Phase phase;
     BulkThreshold threshold;
+    Patience patience;
+    EarlyBatches* batches;
     pg::ReturningDetour detour;
     StockRowCounts stock_rows;
     TupleTableSlot* changed_leaf_slot;
@@ -47,7 +50,11 @@ struct InsertNode {
     [[nodiscard]] PlanState* child() const { return outerPlanState(this); }
     [[nodiscard]] EState* estate() const { return scan.ss.ps.state; }
 
-    TupleTableSlot* decide_with_next_row();
+    TupleTableSlot* decide_with_next_rows();
+    // Returns what to give ModifyTable, or nothing if the row has gone into a batch.
+    std::optional<TupleTableSlot*> place(TupleTableSlot* row);
+    bool is_time_for_workers();
+    void finish_batches();
     [[nodiscard]] Admission* admit() const;
     TupleTableSlot* pass_on(TupleTableSlot* row);
     TupleTableSlot* run_load(TupleTableSlot* first_row);

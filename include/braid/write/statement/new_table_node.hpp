@@ -3,6 +3,7 @@
 #include "braid/pg/custom_node.hpp"
 #include "braid/write/run/leader.hpp"
 #include "braid/write/run/rounds.hpp"
+#include "braid/write/statement/bulk_threshold.hpp"
 
 namespace braid::write {
 
@@ -28,6 +29,7 @@ struct NewTableNode {
 
     Phase phase;
     uint64 rows_passed;
+    Patience patience;
     WriteReport report;
 
     static NewTableNode* of(const QueryDesc* query) {
@@ -42,6 +44,7 @@ struct NewTableNode {
     [[nodiscard]] PlanState* child() const { return outerPlanState(this); }
     [[nodiscard]] EState* estate() const { return scan.ss.ps.state; }
 
+    bool is_time_for_workers();
     Leader* reserve_leader();
     void run_load(Leader* leader, TupleTableSlot* first_row);
     TupleTableSlot* pass_on(TupleTableSlot* row);

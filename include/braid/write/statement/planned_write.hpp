@@ -12,6 +12,7 @@ struct PlannedWrite {
     bool caller_allows_workers = true;
     StatementCode code;
     Bitmapset* init_params = nullptr;
+    AttrNumber numbered_column = InvalidAttrNumber;  // set if the source is for a NumberedScan
     // For a stock source: the whole statement again with a parallel source, to run instead if nothing blocks it.
     PlannedStmt* parallel_statement = nullptr;
     // For an UPDATE, DELETE or MERGE: its query, to plan it again if a run is to read much.

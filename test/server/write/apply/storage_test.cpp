@@ -66,8 +66,40 @@ BOOST_AUTO_TEST_CASE(gin_pending_list_survives_a_hot_leaf) {
     db.exec(index_kind("gin").create_on("t"));
     db.exec("SET gin_pending_list_limit = '64kB'; SET braid.write_routing = round_robin");
     load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 30'000);
-    BOOST_TEST(last_writers(db) > 1);
+    BOOST_TEST(last_writers(db, "t0") > 1);
+    BOOST_TEST(db.integer("SELECT gin_clean_pending_list('t0_array_idx')") == 0);
     check_holds(db, "t", "s");
+}
+
+// Past those that get sorted runs, one has to use its list.
+BOOST_AUTO_TEST_CASE(leaf_with_nine_gin_indexes_takes_one_writer_at_a_time) {
+    create_source(db, 12'000);
+    db.exec("CREATE TABLE t (LIKE s); SET gin_pending_list_limit = '64kB'; SET braid.write_routing = round_robin");
+    for (int i = 0; i < 9; ++i) db.exec(index_kind("gin").create_on("t"));
+    BOOST_TEST(count_rows(db, "braid.write_blockers('t') WHERE reason ~ 'one writer at a time'") == 9);
+    load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 12'000);
+    check_holds(db, "t", "s");
+}
+
+BOOST_AUTO_TEST_CASE(gin_runs_keep_nulls_empty_values_several_columns_and_a_predicate) {
+    create_source(db, 20'000);
+    db.exec(R"(
+        CREATE TABLE t (id bigint, tags bigint[], words jsonb);
+        CREATE INDEX ON t USING gin (tags, words) WHERE id % 5 > 0;
+        SET braid.write_mem = '1MB';
+        CREATE VIEW made AS SELECT id, CASE id % 7 WHEN 0 THEN NULL WHEN 1 THEN '{}' ELSE ARRAY[id % 3, NULL, id] END,
+                                   jsonb_build_object('k', k, v, id) FROM s)");
+    load_in_parallel(db, "INSERT INTO t TABLE made", 20'000);
+    db.exec("UPDATE t SET id = id + 1 WHERE id % 2 = 0");
+    for (const char* condition :
+         {"tags @> '{1}'", "tags <@ '{}'", "tags @> '{}'", R"(words @> '{"k": 2}' AND tags && '{0}')"}) {
+        const std::string rows = compose("(SELECT * FROM t WHERE id % 5 > 0 AND {})", condition);
+        db.exec("SET enable_seqscan = off; SET enable_bitmapscan = on");
+        BOOST_TEST(contains(result_text(db.exec("EXPLAIN " + rows)), "Bitmap Index Scan"));
+        const std::string through_index = checksum(db, rows);
+        db.exec("SET enable_seqscan = on; SET enable_bitmapscan = off");
+        BOOST_TEST(through_index == checksum(db, rows), condition);
+    }
 }
 
 BOOST_AUTO_TEST_CASE(every_index_method_takes_several_writers_on_one_leaf) {
@@ -76,7 +108,7 @@ BOOST_AUTO_TEST_CASE(every_index_method_takes_several_writers_on_one_leaf) {
     for (const IndexKind& kind : index_kinds()) {
         BOOST_TEST_CONTEXT(kind.method) {
             db.exec("CREATE TABLE t (LIKE s); CREATE INDEX ON t (v)");
-            db.exec(kind.create_on("t") + (kind.method == "gin" ? " WITH (fastupdate = off)" : ""));
+            db.exec(kind.create_on("t"));
             load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 25'000);
             BOOST_TEST(last_writers(db) > 1);
             check_holds(db, "t", "s");

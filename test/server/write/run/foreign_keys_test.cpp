@@ -1,4 +1,4 @@
-// A foreign key is checked once for each distinct value, wherever that is provably enough.
+// A foreign key that writers cannot check is checked once for each distinct value, wherever that is provably enough.
 #include "fixtures/checks.hpp"
 #include "fixtures/oracle.hpp"
 
@@ -7,7 +7,8 @@ namespace {
 struct Keys : SeveralRounds {
     Keys() {
         db.exec(
-            "CREATE TABLE names (v text PRIMARY KEY);"
+            "CREATE TABLE names (v text PRIMARY KEY) PARTITION BY LIST (v); CREATE TABLE all_names PARTITION OF names "
+            "DEFAULT;"
             "INSERT INTO names SELECT DISTINCT v FROM s");
     }
 

@@ -5,12 +5,13 @@
 
 namespace braid::write {
 
-// A run of whole records.
+// A run of whole records of COPY's input, or of a table's blocks.
 struct Chunk {
     uint64 number;
     uint64 lines_before;
     policy::LineEnd line_end;
     uint32 bytes;
+    uint32 numbers;  // that the leader has drawn for its rows
     bool is_parsed;
 };
 
@@ -21,22 +22,30 @@ struct RowCounts {
     uint64 skipped;   // by ON_ERROR
 };
 
-// The chunks on their way from the leader to the parsers, in shared memory. They are claimed in the order of the input,
-// and a slot is free again once its chunk and all earlier ones are parsed.
+// The chunks on their way from the leader to their readers, in shared memory. They are claimed in the order of the
+// input, and a slot is free again once its chunk and all earlier ones are parsed.
 class ChunkRing {
 public:
     ChunkRing(size_t total_bytes, uint32 chunk_bytes);
 
     [[nodiscard]] uint32 chunk_bytes() const { return chunk_bytes_; }
 
-    // For the leader, when has_room().
-    void publish(std::string_view records, uint64 lines_before, policy::LineEnd line_end);
+    // For the leader, when has_room(). It first puts the chunk's numbers, if any, where room_for_numbers() says.
+    std::span<Datum> room_for_numbers(size_t count) {
+        return numbers_of({state_.published, 0, {}, 0, static_cast<uint32>(count), false});
+    }
+    void publish(std::string_view records, uint64 lines_before, policy::LineEnd line_end, size_t numbers);
     // For the leader, when also nothing is left to claim: a turn for records that it parses from its own memory.
     Chunk reserve_turn(uint64 lines_before, policy::LineEnd line_end);
     void end_input();
 
     std::optional<Chunk> claim();
-    std::string_view records_of(const Chunk& chunk) { return {slot_memory(chunk.number), chunk.bytes}; }
+    std::string_view records_of(const Chunk& chunk) {
+        return {slot_memory(chunk.number) + chunk.numbers * sizeof(Datum), chunk.bytes};
+    }
+    std::span<Datum> numbers_of(const Chunk& chunk) {
+        return {reinterpret_cast<Datum*>(slot_memory(chunk.number)), chunk.numbers};
+    }
     void finish(const Chunk& chunk, const RowCounts& counts);
 
     struct State {

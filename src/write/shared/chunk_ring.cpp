@@ -1,27 +1,29 @@
-#include "braid/write/copy/chunk_ring.hpp"
+#include "braid/write/shared/chunk_ring.hpp"
 
 namespace braid::write {
 
 ChunkRing::ChunkRing(size_t total_bytes, uint32 chunk_bytes)
     : chunk_bytes_(chunk_bytes), slots_(std::min(kMostSlots, (total_bytes - sizeof(ChunkRing)) / chunk_bytes)) {
-    Assert(slots_ > 1);
+    Assert(slots_ > 1 && chunk_bytes % sizeof(Datum) == 0);
     SpinLockInit(&mutex_);
 }
 
 // Only the leader changes `published`, so it may read that without the lock.
-void ChunkRing::publish(std::string_view records, uint64 lines_before, policy::LineEnd line_end) {
-    Assert(!IsParallelWorker() && state().has_room && !state().has_ended && records.size() <= chunk_bytes_);
+void ChunkRing::publish(std::string_view records, uint64 lines_before, policy::LineEnd line_end, size_t numbers) {
+    Assert(!IsParallelWorker() && state().has_room && !state().has_ended &&
+           numbers * sizeof(Datum) + records.size() <= chunk_bytes_);
     const uint64 number = state_.published;
-    records.copy(slot_memory(number), records.size());
+    records.copy(slot_memory(number) + numbers * sizeof(Datum), records.size());
     SpinLockAcquire(&mutex_);
-    chunks_[number % slots_] = {number, lines_before, line_end, static_cast<uint32>(records.size()), false};
+    chunks_[number % slots_] = {
+        number, lines_before, line_end, static_cast<uint32>(records.size()), static_cast<uint32>(numbers), false};
     ++state_.published;
     SpinLockRelease(&mutex_);
 }
 
 Chunk ChunkRing::reserve_turn(uint64 lines_before, policy::LineEnd line_end) {
     Assert(!IsParallelWorker() && state().has_room && !state().has_unclaimed());
-    const Chunk chunk{state_.published, lines_before, line_end, 0, false};
+    const Chunk chunk{state_.published, lines_before, line_end, 0, 0, false};
     SpinLockAcquire(&mutex_);
     chunks_[chunk.number % slots_] = chunk;
     state_.claimed = ++state_.published;
