@@ -305,26 +305,6 @@ inline bool transaction_skips_wal_for(Relation relation) {
 #endif
 }
 
-// Appends zeroed pages to a table, and returns the first. `count` is how many are wanted, and then how many there are.
-inline BlockNumber add_empty_pages(Relation table, BufferAccessStrategy ring, uint32* count) {
-#if PG_VERSION_NUM >= 160000
-    std::array<Buffer, 128> buffers{};
-    BufferManagerRelation relation{};
-    relation.rel = table;
-    const BlockNumber first = ExtendBufferedRelBy(relation, MAIN_FORKNUM, ring, 0,
-                                                  std::min<uint32>(*count, buffers.size()), buffers.data(), count);
-    std::for_each_n(buffers.begin(), *count, ReleaseBuffer);
-#else
-    LockRelationForExtension(table, ExclusiveLock);
-    const BlockNumber first = RelationGetNumberOfBlocks(table);
-    for (uint32 added = 0; added < *count; ++added) {
-        ReleaseBuffer(ReadBufferExtended(table, MAIN_FORKNUM, P_NEW, RBM_NORMAL, ring));
-    }
-    UnlockRelationForExtension(table, ExclusiveLock);
-#endif
-    return first;
-}
-
 inline void prepare_index_order(Relation index, bool descends, SortSupport column) {
 #if PG_VERSION_NUM >= 180000
     PrepareSortSupportFromIndexRel(index, descends, column);

@@ -48,6 +48,24 @@ XLogRecPtr log_rows(const PageFilling& filling, std::span<HeapTuple> rows, bool 
     return XLogInsert(RM_HEAP2_ID, XLOG_HEAP2_MULTI_INSERT | (starts_page ? XLOG_HEAP_INIT_PAGE : 0));
 }
 
+void lay_out_page(char* page, BlockNumber block, std::span<HeapTuple> rows) {
+    PageInit(page, BLCKSZ, 0);
+    auto* header = reinterpret_cast<PageHeader>(page);
+    OffsetNumber offset = InvalidOffsetNumber;
+    size_t upper = BLCKSZ;
+    for (HeapTuple row : rows) {
+        upper -= MAXALIGN(row->t_len);
+        ItemIdSetNormal(&header->pd_linp[offset], upper, row->t_len);
+        ++offset;
+        ItemPointerSet(&row->t_self, block, offset);
+        std::memcpy(page + upper, row->t_data, row->t_len);
+        reinterpret_cast<HeapTupleHeader>(page + upper)->t_ctid = row->t_self;
+    }
+    header->pd_lower += rows.size() * sizeof(ItemIdData);
+    header->pd_upper = upper;
+    Assert(header->pd_lower <= upper && upper < BLCKSZ);
+}
+
 }  // namespace
 
 // This follows heap_prepare_insert().
@@ -104,32 +122,43 @@ size_t PageFilling::add_to_page(BlockNumber block, std::span<HeapTuple> rows, Bu
     return count;
 }
 
-size_t PageFilling::count_for_empty_page(std::span<HeapTuple> rows) const {
-    size_t used = SizeOfPageHeaderData + space_to_leave + space_for(rows.front());
-    size_t count = 1;
-    while (count < rows.size() && (used += space_for(rows[count])) <= BLCKSZ) {
-        ++count;
+size_t PageFilling::divide(std::span<HeapTuple> rows, std::span<std::span<HeapTuple>> pages) const {
+    size_t page = 0;
+    for (; page < pages.size() && !rows.empty(); ++page) {
+        size_t used = SizeOfPageHeaderData + space_to_leave + space_for(rows.front());
+        size_t count = 1;
+        while (count < rows.size() && (used += space_for(rows[count])) <= BLCKSZ) {
+            ++count;
+        }
+        Assert(count <= MaxHeapTuplesPerPage);
+        pages[page] = rows.first(count);
+        rows = rows.subspan(count);
     }
-    Assert(count <= MaxHeapTuplesPerPage);
-    return count;
+    return page;
+}
+
+bool PageFilling::fill_if_new(Buffer buffer, std::span<HeapTuple> rows) const {
+    Assert(!is_frozen);
+    LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+    Page page = BufferGetPage(buffer);
+    const bool is_new = PageIsNew(page);
+    if (is_new) {
+        START_CRIT_SECTION();
+        lay_out_page(page, BufferGetBlockNumber(buffer), rows);
+        MarkBufferDirty(buffer);
+        if (RelationNeedsWAL(table)) {
+            const XLogRecPtr position =
+                log_rows(*this, rows, true, [&](uint8 flags) { XLogRegisterBuffer(0, buffer, flags); });
+            PageSetLSN(page, position);
+        }
+        END_CRIT_SECTION();
+    }
+    LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+    return is_new;
 }
 
 void PageFilling::make_page(char* page, BlockNumber block, std::span<HeapTuple> rows) const {
-    PageInit(page, BLCKSZ, 0);
-    auto* header = reinterpret_cast<PageHeader>(page);
-    OffsetNumber offset = InvalidOffsetNumber;
-    size_t upper = BLCKSZ;
-    for (HeapTuple row : rows) {
-        upper -= MAXALIGN(row->t_len);
-        ItemIdSetNormal(&header->pd_linp[offset], upper, row->t_len);
-        ++offset;
-        ItemPointerSet(&row->t_self, block, offset);
-        std::memcpy(page + upper, row->t_data, row->t_len);
-        reinterpret_cast<HeapTupleHeader>(page + upper)->t_ctid = row->t_self;
-    }
-    header->pd_lower += rows.size() * sizeof(ItemIdData);
-    header->pd_upper = upper;
-    Assert(header->pd_lower <= upper && upper < BLCKSZ);
+    lay_out_page(page, block, rows);
     if (is_frozen) {
         PageSetAllVisible(page);
     }

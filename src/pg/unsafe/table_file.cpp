@@ -5,10 +5,21 @@
 namespace braid::pg {
 namespace {
 
-// The storage manager writes a page at a time, which takes nearly twice as long. This names the file as md.c does.
+// This names the file as md.c does.
+const char* path_of_block(Relation table, BlockNumber block) {
+    const BlockNumber segment = block / RELSEG_SIZE;
+    return segment == 0 ? path_of(table) : psprintf("%s.%u", path_of(table), segment);
+}
+
+void close_file(int file, const char* path) {
+    if (CloseTransientFile(file) != 0) {
+        ereport(ERROR, errcode_for_file_access(), errmsg("could not close file \"%s\": %m", path));
+    }
+}
+
+// The storage manager writes a page at a time, which takes nearly twice as long.
 void write_at_once(Relation table, BlockNumber first, std::span<char> pages) {
-    const BlockNumber segment = first / RELSEG_SIZE;
-    const char* path = segment == 0 ? path_of(table) : psprintf("%s.%u", path_of(table), segment);
+    const char* path = path_of_block(table, first);
     const int file = OpenTransientFile(path, O_WRONLY | PG_BINARY);
     off_t offset = off_t{first % RELSEG_SIZE} * BLCKSZ;
     pgstat_report_wait_start(WAIT_EVENT_DATA_FILE_EXTEND);
@@ -21,9 +32,7 @@ void write_at_once(Relation table, BlockNumber first, std::span<char> pages) {
         pages = pages.subspan(std::max<ssize_t>(written, 0));
     }
     pgstat_report_wait_end();
-    if (CloseTransientFile(file) != 0) {
-        ereport(ERROR, errcode_for_file_access(), errmsg("could not close file \"%s\": %m", path));
-    }
+    close_file(file, path);
 }
 
 // The storage manager writes the first page of a segment, which creates that. It also writes the last page, and only
@@ -40,7 +49,61 @@ void append_to_segment(Relation table, BlockNumber first, std::span<char> pages)
                false);
 }
 
+#if PG_VERSION_NUM < 160000
+// What later versions do themselves. The pages are in the pool before the file shows them, so none is read from the
+// file or zeroed once another session could have used it. If this fails they stay there unused, which the server allows
+// for.
+void reserve_pages(Relation table, BlockNumber first, BufferAccessStrategy ring, std::span<Buffer> buffers) {
+    for (size_t i = 0; i < buffers.size(); ++i) {
+        buffers[i] = ReadBufferExtended(table, MAIN_FORKNUM, first + i, RBM_ZERO_AND_LOCK, ring);
+        LockBuffer(buffers[i], BUFFER_LOCK_UNLOCK);
+    }
+    const char* path = path_of_block(table, first);
+    const int file = OpenTransientFile(path, O_RDWR | PG_BINARY);
+    int failure = file < 0 ? errno : EINTR;
+    pgstat_report_wait_start(WAIT_EVENT_DATA_FILE_EXTEND);
+    while (file >= 0 && failure == EINTR) {
+        failure =
+            posix_fallocate(file, off_t{first % RELSEG_SIZE} * BLCKSZ, static_cast<off_t>(buffers.size()) * BLCKSZ);
+    }
+    pgstat_report_wait_end();
+    if (failure != 0) {
+        errno = failure;
+        ereport(ERROR, errcode_for_file_access(), errmsg("could not extend file \"%s\": %m", path),
+                errhint("Check free disk space."));
+    }
+    close_file(file, path);
+    pgBufferUsage.shared_blks_written += static_cast<int64>(buffers.size());
+}
+#endif
+
 }  // namespace
+
+std::span<Buffer> add_empty_pages(Relation table, BufferAccessStrategy ring, std::span<Buffer> room) {
+    Assert(!RelationUsesLocalBuffers(table) && !room.empty());
+#if PG_VERSION_NUM >= 160000
+    BufferManagerRelation relation{};
+    relation.rel = table;
+    uint32 count = 0;
+    ExtendBufferedRelBy(relation, MAIN_FORKNUM, ring, 0, room.size(), room.data(), &count);
+    return room.first(count);
+#else
+    const size_t own_share = std::max(NBuffers / MaxBackends, 1);
+    LockRelationForExtension(table, ExclusiveLock);
+    const BlockNumber first = RelationGetNumberOfBlocks(table);
+    // Only the storage manager begins a segment, and so only it meets the limit on a table's size.
+    const size_t in_segment =
+        first % RELSEG_SIZE == 0 || first >= MaxBlockNumber - RELSEG_SIZE ? 1 : RELSEG_SIZE - first % RELSEG_SIZE;
+    room = room.first(std::min({room.size(), own_share, in_segment}));
+    if (room.size() > kMostPagesToWrite) {
+        reserve_pages(table, first, ring, room);
+    } else {
+        std::ranges::generate(room, [&] { return ReadBufferExtended(table, MAIN_FORKNUM, P_NEW, RBM_NORMAL, ring); });
+    }
+    UnlockRelationForExtension(table, ExclusiveLock);
+    return room;
+#endif
+}
 
 void append_to_file(Relation table, BlockNumber first, std::span<char> pages, XLogRecPtr redo_before) {
     Assert(RelationGetNumberOfBlocks(table) == first && !pages.empty() && pages.size() % BLCKSZ == 0);

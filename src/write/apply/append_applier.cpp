@@ -17,6 +17,7 @@ namespace {
 // Limits on one insert call. Generated columns can make rows far larger than they were in the batch.
 constexpr size_t kMostRows = 4096;
 constexpr size_t kMostBytes = 320 * 1024;
+constexpr size_t kShortRow = 128;
 
 // Most tables have at most NOT NULL constraints, and most rows no NULL.
 bool needs_preparing(const OpenLeaf* leaf, HeapTuple row) {
@@ -86,10 +87,7 @@ uint32 AppendApplier::apply(LaneId lane, buffer::Segment* batch) {
     return stored;
 }
 
-void AppendApplier::after_leaving(LaneId lane) {
-    leaves_[lane]->growth.between_batches();
-    sorted_runs_.work_off(leaves_[lane]);
-}
+void AppendApplier::after_leaving(LaneId lane) { sorted_runs_.work_off(leaves_[lane]); }
 
 void AppendApplier::finish_round() {
     for (OpenLeaf* leaf : leaves_.all()) {
@@ -190,13 +188,33 @@ void AppendApplier::store(OpenLeaf* leaf, std::span<Row> rows) {
 }
 
 void AppendApplier::put_in_heap(OpenLeaf* leaf, std::span<Row> rows) {
+    // A row that may be toasted can end up short.
+    if (target_.insert_options == 0 && leaf->growth.must_grow_for(may_toast_ ? kShortRow : bytes_ / row_count_)) {
+        const std::span<HeapTuple> prepared = prepare_for_heap(leaf, rows);
+        leaf->growth.append(prepared);
+        note_places(prepared, rows);
+        return;
+    }
     const std::span<TupleTableSlot*> carriers = carriers_.first(rows.size());
     Assert(carriers.front() == &rows.front().carrier.slot);
-    leaf->growth.before_insert(may_toast_ ? 0 : bytes_);
     pg::multi_insert(leaf->table(), carriers, target_.command, target_.insert_options, leaves_.buffer_ring());
-    leaf->growth.after_insert(carriers);
     for (Row& row : rows) {
         row.outcome = {row.carrier.slot.tts_tid, false};
+    }
+}
+
+std::span<HeapTuple> AppendApplier::prepare_for_heap(const OpenLeaf* leaf, std::span<Row> rows) {
+    const std::span<HeapTuple> prepared = pg::make_array<HeapTuple>(rows.size());
+    std::ranges::transform(rows, prepared.begin(), [&](Row& row) {
+        blame_line(row.tag.line);
+        return pg::prepare_for_heap(leaf->table(), &row.carrier.tuple, target_.command, target_.insert_options);
+    });
+    return prepared;
+}
+
+void AppendApplier::note_places(std::span<const HeapTuple> stored, std::span<Row> rows) {
+    for (size_t i = 0; i < rows.size(); ++i) {
+        rows[i].outcome = {stored[i]->t_self, false};
     }
 }
 

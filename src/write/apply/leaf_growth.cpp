@@ -1,88 +1,54 @@
 #include "braid/write/apply/leaf_growth.hpp"
 
-#include "braid/pg/compat.hpp"
+#include "braid/pg/unsafe/table_file.hpp"
 
 namespace braid::write {
-namespace {
 
-// The pages added beyond need are at most this many, and this fraction of what the load has filled.
-constexpr BlockNumber kMostSlack = 64;
-constexpr BlockNumber kSlackDivisor = 32;
-
-// Fewer pages are not worth a turn at the extension lock.
-constexpr BlockNumber kLeastPagesAhead = 16;
-
-// A writer gives up its part-filled page once the leaf has grown this far beyond it.
-constexpr BlockNumber kStalePages = 32;
-
-}  // namespace
-
-void LeafGrowth::before_insert(size_t bytes) {
-    const BlockNumber pages_in_use = pg_atomic_read_u32(&extent_->pages_in_use);
-    if (pages_in_use < pages_at_opening_) {
-        return;  // the free space that the leaf already had comes first
+bool LeafGrowth::must_grow_for(size_t row_bytes) {
+    if (pg_atomic_read_u32(&extent_->is_full) != 0) {
+        return true;
     }
-    leave_stale_page(pages_in_use);
-    const auto needed = static_cast<BlockNumber>(bytes / BLCKSZ);
-    if (needed > 0) {
-        const BlockNumber slack = slack_for(pages_in_use);
-        grow_to(uint64{pages_in_use} + needed + slack, slack + 1);
+    const size_t wanted = MAXALIGN(row_bytes) + RelationGetTargetPageFreeSpace(table_, HEAP_DEFAULT_FILLFACTOR);
+    if (RelationUsesLocalBuffers(table_) ||
+        GetPageWithFreeSpace(table_, std::min(wanted, MaxHeapTupleSize)) != InvalidBlockNumber) {
+        return false;
     }
+    // The map seldom lists the last page. In an empty file this comes to InvalidBlockNumber.
+    if (pg_atomic_exchange_u32(&extent_->is_full, 1) == 0) {
+        pg_atomic_write_u32(&extent_->open_page, RelationGetNumberOfBlocks(table_) - 1);
+    }
+    return true;
 }
 
-// This runs outside the lane, so only for a leaf that any writers may share. In any other, the leader might be
-// extending the file without the extension lock.
-void LeafGrowth::between_batches() {
-    const BlockNumber pages_in_use = pg_atomic_read_u32(&extent_->pages_in_use);
-    const BlockNumber promised = pg_atomic_read_u32(&extent_->pages_promised);
-    const uint64 wanted = uint64{pages_in_use} + slack_for(pages_in_use);
-    if (is_shared_ && promised > 0 && wanted >= promised + kLeastPagesAhead &&
-        pg_atomic_test_set_flag(&extent_->is_growing_ahead)) {
-        grow_to(wanted, kLeastPagesAhead);
-        pg_atomic_clear_flag(&extent_->is_growing_ahead);
+// A serializable reader may come at any time, so heap_multi_insert() too looks before and after.
+void LeafGrowth::append(std::span<HeapTuple> rows) {
+    CheckForSerializableConflictIn(table_, nullptr, InvalidBlockNumber);
+    const pg::PageFilling filling(table_, 0, rows.back());
+    const BlockNumber open_page = pg_atomic_exchange_u32(&extent_->open_page, InvalidBlockNumber);
+    size_t stored = open_page != InvalidBlockNumber ? filling.add_to_page(open_page, rows, ring_) : 0;
+    while (stored < rows.size()) {
+        CHECK_FOR_INTERRUPTS();
+        stored += append_run(filling, rows.subspan(stored));
     }
+    pg_atomic_write_u32(&extent_->open_page, ItemPointerGetBlockNumber(&rows.back()->t_self));
+    CheckForSerializableConflictIn(table_, nullptr, InvalidBlockNumber);
+    pgstat_count_heap_insert(table_, static_cast<PgStat_Counter>(rows.size()));
 }
 
-BlockNumber LeafGrowth::slack_for(BlockNumber pages_in_use) const {
-    return std::min(kMostSlack, (std::max(pages_in_use, pages_at_opening_) - pages_at_opening_) / kSlackDivisor);
-}
-
-void LeafGrowth::grow_to(uint64 wanted, BlockNumber least_pages) {
-    const uint64 pages = std::max(pg_atomic_read_u32(&extent_->pages_promised), RelationGetNumberOfBlocks(table_));
-    if (pages + least_pages > wanted || wanted >= MaxBlockNumber) {
-        return;
+size_t LeafGrowth::append_run(const pg::PageFilling& filling, std::span<HeapTuple> rows) {
+    std::array<std::span<HeapTuple>, pg::kMostRunPages> contents;
+    std::array<Buffer, pg::kMostRunPages> room;
+    const size_t pages =
+        filling.divide(rows, std::span(contents).first(has_new_file_ ? pg::kMostPagesToWrite : contents.size()));
+    size_t filled = 0;
+    size_t stored = 0;
+    for (const Buffer buffer : pg::add_empty_pages(table_, ring_, std::span(room).first(pages))) {
+        if (filling.fill_if_new(buffer, contents[filled])) {
+            stored += contents[filled++].size();
+        }
+        ReleaseBuffer(buffer);
     }
-    // Writers that come while the file is still growing need not add the same pages again.
-    pg_atomic_write_u32(&extent_->pages_promised, wanted);
-    auto count = static_cast<uint32>(wanted - pages);
-    const BlockNumber first = pg::add_empty_pages(table_, ring_, &count);
-    for (BlockNumber page = first; page < first + count; ++page) {
-        RecordPageWithFreeSpace(table_, page, BLCKSZ - SizeOfPageHeaderData);
-    }
-    FreeSpaceMapVacuumRange(table_, first, first + count);
-}
-
-// Rows put there now would lie among much older ones, and widen that part's BRIN summary.
-void LeafGrowth::leave_stale_page(BlockNumber pages_in_use) {
-    const BlockNumber own_page = RelationGetTargetBlock(table_);
-    if (own_page != InvalidBlockNumber && own_page >= pages_at_opening_ && own_page + kStalePages < pages_in_use) {
-        RelationSetTargetBlock(table_, InvalidBlockNumber);
-    }
-}
-
-void LeafGrowth::after_insert(std::span<TupleTableSlot*> rows) {
-    Assert(!rows.empty());
-    BlockNumber end = 0;
-    for (const TupleTableSlot* row : rows) {
-        end = std::max(end, ItemPointerGetBlockNumberNoCheck(&row->tts_tid) + 1);
-    }
-    // The map still lists the page as empty, and would offer it again long after this writer has moved on.
-    if (pg_atomic_read_u32(&extent_->pages_promised) > 0) {
-        RecordPageWithFreeSpace(table_, ItemPointerGetBlockNumberNoCheck(&rows.back()->tts_tid), 0);
-    }
-    uint32 known = pg_atomic_read_u32(&extent_->pages_in_use);
-    while (known < end && !pg_atomic_compare_exchange_u32(&extent_->pages_in_use, &known, end)) {
-    }
+    return stored;
 }
 
 }  // namespace braid::write

@@ -127,9 +127,7 @@ OpenLeaf* OpenLeaves::make_leaf(LaneId lane, MemoryContext memory) {
         facts.has_before_trigger && !setup_.plan.work.prepares_rows && leaf->info.ri_TrigDesc != nullptr;
     prepare_policies(leaf);
     leaf->slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
-    leaf->growth = LeafGrowth(table, &setup_.extents[lane], setup_.plan.access_to(facts) == policy::Access::Shared,
-                              setup_.buffer_ring);
-
+    leaf->growth = LeafGrowth(table, facts.has_new_file, &setup_.extents[lane], setup_.buffer_ring);
     if (setup_.plan.events.stores_rows()) {
         open_indexes(leaf);
     }

@@ -9,9 +9,7 @@
 namespace braid::write {
 namespace {
 
-constexpr size_t kMostRunPages = 40;
-
-char* allocate_run() { return reinterpret_cast<char*>(TYPEALIGN(BLCKSZ, palloc((kMostRunPages + 1) * BLCKSZ))); }
+char* allocate_run() { return reinterpret_cast<char*>(TYPEALIGN(BLCKSZ, palloc((pg::kMostRunPages + 1) * BLCKSZ))); }
 
 }  // namespace
 
@@ -45,9 +43,7 @@ void PageApplier::put_in_heap(OpenLeaf* leaf, std::span<Row> rows) {
     }
     file->leave_open_page(ItemPointerGetBlockNumber(&prepared.back()->t_self));
 
-    for (size_t i = 0; i < rows.size(); ++i) {
-        rows[i].outcome = {prepared[i]->t_self, false};
-    }
+    note_places(prepared, rows);
     pgstat_count_heap_insert(leaf->table(), static_cast<PgStat_Counter>(rows.size()));
 }
 
@@ -56,11 +52,7 @@ std::span<HeapTuple> PageApplier::prepare(OpenLeaf* leaf, std::span<Row> rows) {
     if (needs_gate) {
         new_toast_gate_->enter(!IsParallelWorker());
     }
-    const std::span<HeapTuple> prepared = pg::make_array<HeapTuple>(rows.size());
-    std::ranges::transform(rows, prepared.begin(), [&](Row& row) {
-        blame_line(row.tag.line);
-        return pg::prepare_for_heap(leaf->table(), &row.carrier.tuple, target_.command, target_.insert_options);
-    });
+    const std::span<HeapTuple> prepared = prepare_for_heap(leaf, rows);
     if (needs_gate) {
         new_toast_gate_->leave(!IsParallelWorker());
     }
@@ -68,12 +60,8 @@ std::span<HeapTuple> PageApplier::prepare(OpenLeaf* leaf, std::span<Row> rows) {
 }
 
 size_t PageApplier::append_run(const pg::PageFilling& filling, NewFileEnd* file, std::span<HeapTuple> rows) {
-    std::array<std::span<HeapTuple>, kMostRunPages> contents;
-    BlockNumber pages = 0;
-    size_t stored = 0;
-    for (; pages < kMostRunPages && stored < rows.size(); stored += contents[pages++].size()) {
-        contents[pages] = rows.subspan(stored, filling.count_for_empty_page(rows.subspan(stored)));
-    }
+    std::array<std::span<HeapTuple>, pg::kMostRunPages> contents;
+    const auto pages = static_cast<BlockNumber>(filling.divide(rows, contents));
 
     const XLogRecPtr redo = GetRedoRecPtr();
     const BlockNumber first = file->claim(filling.table, pages);
@@ -83,7 +71,7 @@ size_t PageApplier::append_run(const pg::PageFilling& filling, NewFileEnd* file,
     file->wait_for_blocks_before(first);
     pg::append_to_file(filling.table, first, {run_, size_t{pages} * BLCKSZ}, redo);
     file->note_written(first + pages);
-    return stored;
+    return contents[pages - 1].end() - rows.begin();
 }
 
 void PageApplier::end_round(const SharedParts& shared) {

@@ -100,6 +100,7 @@ void TargetSurvey::check_file(HeapTuple class_row, LeafFacts* facts) {
         // A load that fails can have logged pages that it never wrote. Its file must not outlive that error.
         const bool is_new =
             RelationNeedsWAL(relation) ? pg::has_new_file_in_this_subtransaction(relation) : pg::has_new_file(relation);
+        facts->has_new_file = pg::has_new_file(relation);
         facts->has_private_file = is_new || (relation->rd_islocaltemp && RelationGetNumberOfBlocks(relation) == 0);
     }
     RelationClose(relation);

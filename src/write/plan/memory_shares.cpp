@@ -11,7 +11,8 @@ namespace {
 // Small enough to stay in the processor's cache between forming a row and inserting it.
 constexpr size_t kBatchWeight = 32 * 1024;
 constexpr size_t kForcedBatchWeight = 4 * 1024;
-// Each batch of whole pages has one part-filled page, which goes through the buffer pool.
+// The file grows once for each batch of a load. BRIN needs neighbouring rows closer together than this would leave
+// them.
 constexpr size_t kPageBatchFactor = 8;
 // Starting workers takes further small segments, and a failure there could no longer be turned into a fallback.
 constexpr size_t kHeadroom = 1024 * 1024;
@@ -55,9 +56,11 @@ MemoryShares MemoryShares::of(const WritePlan& plan, const WriteFacts& facts, co
     shares.bytes_per_producer = round_down(keeps_rows ? eighth : producers_bytes / (is_partial ? plan.writers : 1), 8);
     shares.largest_buffered_row = std::min(unit, shares.bytes_per_producer / 2);
     const bool builds_pages = plan.applier == ApplierKind::Pages;
-    shares.batch_weight =
-        std::min<size_t>((resources.forced ? kForcedBatchWeight : kBatchWeight) * (builds_pages ? kPageBatchFactor : 1),
-                         shares.largest_buffered_row / 4);
+    const bool has_long_batches =
+        builds_pages || (!plan.is_attempt() && !resources.forced && !facts.any_leaf(&LeafFacts::has_brin_index));
+    shares.batch_weight = std::min<size_t>(
+        (resources.forced ? kForcedBatchWeight : kBatchWeight) * (has_long_batches ? kPageBatchFactor : 1),
+        shares.largest_buffered_row / 4);
     shares.ring_bytes = facts.is_copy || builds_pages
                             ? std::min(resources.buffer_cache_bytes / kStockRingDivisor / plan.writers, kStockRingBytes)
                             : 0;

@@ -37,6 +37,10 @@ protected:
     // Toasts rows, puts them in the heap, and sets their places.
     virtual void put_in_heap(OpenLeaf* leaf, std::span<Row> rows);
 
+    // The steps before and after putting rows on pages without the heap's own routine.
+    std::span<HeapTuple> prepare_for_heap(const OpenLeaf* leaf, std::span<Row> rows);
+    static void note_places(std::span<const HeapTuple> stored, std::span<Row> rows);
+
     EState* estate_;
     const WriteTarget& target_;
     OpenLeaves leaves_;

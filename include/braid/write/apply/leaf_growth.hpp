@@ -1,40 +1,32 @@
 #pragma once
 
+#include "braid/pg/unsafe/heap_pages.hpp"
 #include "braid/write/shared/leaf_state.hpp"
 
 namespace braid::write {
 
-// Grows a leaf some pages at a time, ahead of its writers, who then find the pages in the free space map.
-//
-// Left to itself, version 15 takes the extension lock for every page, and writers spend their time handing it over.
-// Later versions give each writer a long stretch of its own, which spreads rows of one moment over many pages.
+// Adds a batch to the end of a leaf that other sessions can see, in whole pages. The file grows once for the batch, and
+// each page is locked and logged once, with no look at the free space map.
 class LeafGrowth {
 public:
     LeafGrowth() = default;
-    // `is_shared` says that any writers may be inside the leaf's lane at once.
-    LeafGrowth(Relation table, LeafExtent* extent, bool is_shared, BufferAccessStrategy ring)
-        : table_(table),
-          extent_(extent),
-          is_shared_(is_shared),
-          ring_(ring),
-          pages_at_opening_(RelationGetNumberOfBlocks(table)) {}
+    LeafGrowth(Relation table, bool has_new_file, LeafExtent* extent, BufferAccessStrategy ring)
+        : table_(table), has_new_file_(has_new_file), extent_(extent), ring_(ring) {}
 
-    void before_insert(size_t bytes);
-    void after_insert(std::span<TupleTableSlot*> rows);
-    // Growing takes as long as many batches. Outside the lane, it does not keep the other writers waiting.
-    void between_batches();
+    // False for as long as the leaf has free space for a row of this length, which the server's own insert finds.
+    bool must_grow_for(size_t row_bytes);
+
+    // The rows are from prepare_for_heap().
+    void append(std::span<HeapTuple> rows);
 
 private:
-    [[nodiscard]] BlockNumber slack_for(BlockNumber pages_in_use) const;
-    // Does nothing if that would add fewer than `least_pages`.
-    void grow_to(uint64 wanted, BlockNumber least_pages);
-    void leave_stale_page(BlockNumber pages_in_use);
+    // Returns how many of the rows it has stored.
+    size_t append_run(const pg::PageFilling& filling, std::span<HeapTuple> rows);
 
     Relation table_ = nullptr;
+    bool has_new_file_ = false;
     LeafExtent* extent_ = nullptr;
-    bool is_shared_ = false;
     BufferAccessStrategy ring_ = nullptr;
-    BlockNumber pages_at_opening_ = 0;
 };
 
 }  // namespace braid::write

@@ -71,6 +71,7 @@ struct LeafFacts {
     bool has_brin_index;
     bool has_triggers;
     bool has_before_trigger;  // for inserts; it may change the row's key
+    bool has_new_file;        // in this transaction
     // No other session can reach its file, and that has no free space: it is new, or else empty and temporary.
     bool has_private_file;
     // The leader takes no lock to extend its heap or TOAST table. Only set for a new file.

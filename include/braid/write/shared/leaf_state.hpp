@@ -7,16 +7,14 @@
 
 namespace braid::write {
 
-// How far a leaf has grown. LeafGrowth is the only user.
+// Where a leaf's next rows go. LeafGrowth is the only user.
 struct LeafExtent {
-    pg_atomic_uint32 pages_in_use{};    // up to the last one that got a row from this write
-    pg_atomic_uint32 pages_promised{};  // the size that some writer has set out to reach
-    pg_atomic_flag is_growing_ahead{};
+    pg_atomic_uint32 is_full{};    // the free space that it had is used up
+    pg_atomic_uint32 open_page{};  // that the last batch left part-filled, if no writer has taken it
 
     LeafExtent() {
-        pg_atomic_init_u32(&pages_in_use, 0);
-        pg_atomic_init_u32(&pages_promised, 0);
-        pg_atomic_init_flag(&is_growing_ahead);
+        pg_atomic_init_u32(&is_full, 0);
+        pg_atomic_init_u32(&open_page, InvalidBlockNumber);
     }
 };
 

@@ -1,4 +1,6 @@
-// Index entries and deletes that go in a page at a time, here and on a standby that checks every WAL record.
+// Rows, index entries and deletes that go in a page at a time, here and on a standby that checks every WAL record.
+#include <atomic>
+#include <future>
 #include "fixtures/changes.hpp"
 #include "fixtures/checks.hpp"
 
@@ -74,6 +76,29 @@ BOOST_FIXTURE_TEST_CASE(duplicate_is_found_anywhere_on_a_page, Changes) {
     BOOST_TEST(db.try_exec("INSERT INTO u SELECT id, (id % 5999)::text FROM s").sqlstate == "23505");
     BOOST_TEST(in_parallel({.load = "INSERT INTO u SELECT id, lpad(id::text, 300) FROM s ON CONFLICT DO NOTHING",
                             .observe = "TABLE u ORDER BY id"}) == "INSERT 0 5700");
+}
+
+// The other session finds the load's new pages at the end of the table, and through the map once vacuum lists them.
+BOOST_FIXTURE_TEST_CASE(new_pages_are_shared_with_another_session_that_inserts_and_vacuums, WithStandby) {
+    stop_forcing(db);
+    db.exec("CREATE TABLE u (id bigint, v text) WITH (fillfactor = 90); SET parallel_leader_participation = off");
+    const std::string loaded = "SELECT id::bigint, repeat('x', 400) FROM generate_series(1, 60000) id";
+    std::atomic<bool> is_done = false;
+    std::future<int> inserted = std::async(std::launch::async, [&] {
+        int count = 0;
+        for (; !is_done; ++count) {
+            Connection other = connect();
+            other.exec("INSERT INTO u VALUES (1, repeat('y', 1000))");
+            if (count % 8 == 0) other.exec("VACUUM u");
+        }
+        return count;
+    });
+    const Outcome outcome = db.try_exec("INSERT INTO u " + loaded);
+    is_done = true;
+    BOOST_TEST(outcome.message == "");
+    check_workers_wrote(db, 60'000);
+    check_both_hold(
+        compose("({} UNION ALL SELECT 1, repeat('y', 1000) FROM generate_series(1, {}))", loaded, inserted.get()));
 }
 
 BOOST_FIXTURE_TEST_CASE(deletes_reach_a_standby_and_its_visibility_map, WithStandby) {
