@@ -85,7 +85,8 @@ void check_change(ChangeRecipe* change, bool policies_need_leader, const WriteRe
 }
 
 // Each write runs a round at a time, so none may meet another's rows, nor run code that could tell.
-void check_other_writes(const WriteRequest& request, const List* all_targets, Blockers* blockers) {
+void check_other_writes(const WriteRequest& request, const LeaderWork& own_work, const List* all_targets,
+                        Blockers* blockers) {
     const List* own_tables = find_all_inheritors(request.target.table, NoLock, nullptr);
     for (const OtherWrite* other : pg::each<const OtherWrite*>(request.other_writes)) {
         if (list_member_oid(own_tables, other->target) ||
@@ -96,7 +97,16 @@ void check_other_writes(const WriteRequest& request, const List* all_targets, Bl
         }
         CodeGraph code(other->target, all_targets);
         Blockers its_blockers;
-        TargetSurvey(&code, &its_blockers, other->events).survey(other->target);
+        TargetSurvey its_survey(&code, &its_blockers, other->events);
+        its_survey.survey(other->target);
+        // They would fire before the checks of rows that were read ahead of them, and on stock after those.
+        if (its_survey.work().after_triggers && other->events.changes_rows() &&
+            (own_work.plain_keys || own_work.other_keys)) {
+            blockers->add(
+                pg::describe_relation(other->target),
+                "is changed by the same statement, and its triggers or keys could change what a foreign key refers to",
+                "Run them as statements of their own.");
+        }
         for (const Blocker* blocker : pg::each<const Blocker*>(its_blockers.all())) {
             if (!blocker->only_narrows) {
                 blockers->add(*blocker);
@@ -169,12 +179,12 @@ Admission* admit(const WriteRequest& request) {
     for (const OtherWrite* other : pg::each<const OtherWrite*>(request.other_writes)) {
         all_targets = lappend_oid(all_targets, other->target);
     }
-    check_other_writes(request, all_targets, blockers);
 
     admission->change = "";
     admission->code = pg::make<CodeGraph>(request.target.table, all_targets);
     TargetSurvey survey(admission->code, blockers, request.events);
     admission->leaves = survey.survey(request.target.table);
+    check_other_writes(request, survey.work(), all_targets, blockers);
     const WriteFacts facts = facts_of(request, survey, admission);
     if ((request.target.insert_options & TABLE_INSERT_FROZEN) != 0 && survey.judge().reads_target()) {
         blockers->add("FREEZE",

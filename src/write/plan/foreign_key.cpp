@@ -50,6 +50,15 @@ bool is_plain_parent(Oid parent) {
     return is_plain;
 }
 
+// A later statement may delete the parent, and a trigger or rule keep its action from the rows. Only a check that is
+// still to come would notice.
+bool needs_late_check(const FormData_pg_constraint* key) {
+    const auto acts = [](char action) {
+        return action != FKCONSTR_ACTION_NOACTION && action != FKCONSTR_ACTION_RESTRICT;
+    };
+    return key->condeferrable && (acts(key->confdeltype) || acts(key->confupdtype));
+}
+
 bool find_index_positions(const FormData_pg_constraint* constraint, std::span<const AttrNumber> referenced,
                           ForeignKey* key) {
     int found = 0;
@@ -84,8 +93,8 @@ ForeignKey ForeignKey::of(Oid constraint) {
                                    nullptr, nullptr, nullptr);
         key.parent = form->confrelid;
         key.matches_fully = form->confmatchtype != FKCONSTR_MATCH_SIMPLE;
-        if (key.parent != form->conrelid && pg::access_method_of(form->conindid) == BTREE_AM_OID &&
-            is_plain_parent(key.parent) &&
+        if (key.parent != form->conrelid && !needs_late_check(form) &&
+            pg::access_method_of(form->conindid) == BTREE_AM_OID && is_plain_parent(key.parent) &&
             find_index_positions(form, std::span(referenced).first(key.column_count), &key)) {
             key.plain_index = form->conindid;
         }

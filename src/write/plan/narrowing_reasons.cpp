@@ -33,7 +33,8 @@ void add_key_narrowings(Oid leaf, const LeaderWork& work, Blockers* blockers) {
                     "Use a statement trigger with a transition table.");
             } else if (trigger->tgfoid == F_RI_FKEY_CHECK_INS && !ForeignKey::of(trigger->tgconstraint).is_plain()) {
                 add("is one that only the leader can check, so the leader alone reads the source",
-                    "Writers check a key that refers to another, unpartitioned table, with built-in types that match.");
+                    "Writers check a key that refers to another, unpartitioned table, with built-in types that match, "
+                    "and that is not both deferrable and cascading.");
             }
         });
 }

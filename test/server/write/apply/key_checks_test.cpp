@@ -64,6 +64,22 @@ BOOST_FIXTURE_TEST_CASE(deferred_key_may_get_its_parents_later, CheckedKeys) {
     BOOST_TEST(then("SELECT", "UPDATE t SET id = -1 WHERE id = 7") == "23503");
 }
 
+BOOST_FIXTURE_TEST_CASE(deferred_check_notices_a_cascade_that_a_trigger_has_skipped, CheckedKeys) {
+    refer_to_ids("ON DELETE CASCADE DEFERRABLE INITIALLY DEFERRED");
+    db.exec(R"(
+        CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RETURN NULL; END$$;
+        CREATE TRIGGER skip BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION skip())");
+    BOOST_TEST(as_stock({.load = load, .observe = "DELETE FROM ids WHERE id = 7; SET CONSTRAINTS ALL IMMEDIATE"}) ==
+               "23503");
+}
+
+BOOST_FIXTURE_TEST_CASE(cascade_from_a_cte_comes_after_the_checks_of_earlier_rows, CheckedKeys) {
+    refer_to_ids("ON DELETE CASCADE");
+    BOOST_TEST(db.try_exec("WITH d AS (DELETE FROM ids WHERE id = 18000 RETURNING id) "
+                           "INSERT INTO t SELECT * FROM s UNION ALL SELECT 1, 7, 'last' FROM d")
+                   .sqlstate == "23503");
+}
+
 BOOST_FIXTURE_TEST_CASE(composite_key_in_another_order_with_nulls, CheckedKeys) {
     db.exec(R"(
         CREATE TABLE pairs (more int, v varchar(9), k smallint, UNIQUE (v, k) INCLUDE (more));
@@ -130,7 +146,7 @@ BOOST_FIXTURE_TEST_CASE(unforced_insert_and_copy_need_no_rounds, Unforced) {
         }
     }
     BOOST_TEST(
-        contains(as_stock(copy_numbers("t (id)"), "BEGIN; DELETE FROM ids WHERE id > 20000").message, "(id)=(20001)"));
+        contains(as_stock(copy_numbers("t (id)"), "BEGIN; TRUNCATE t, ids; INSERT INTO ids SELECT generate_series(1, 20000)").message, "(id)=(20001)"));
     in_parallel_as_stock("INSERT INTO t TABLE s", "BEGIN ISOLATION LEVEL SERIALIZABLE");
 }
 
