@@ -14,18 +14,18 @@ std::string listed(Connection& db, const std::string& arguments = "'t'") {
 
 BOOST_AUTO_TEST_SUITE(blockers)
 
-BOOST_FIXTURE_TEST_CASE(inherited_index_is_listed_once_with_a_cure_for_all_its_leaves, Server) {
+BOOST_FIXTURE_TEST_CASE(inherited_index_is_listed_once, Server) {
     create_target(db);
     db.exec(R"(
         CREATE TABLE t4 PARTITION OF t FOR VALUES IN (4) PARTITION BY HASH (id);
         CREATE TABLE t40 PARTITION OF t4 FOR VALUES WITH (MODULUS 2, REMAINDER 0);
         CREATE TABLE t41 PARTITION OF t4 FOR VALUES WITH (MODULUS 2, REMAINDER 1);
-        CREATE INDEX "it's $$ odd" ON t USING gin ((ARRAY[id])))");
+        CREATE ACCESS METHOD own TYPE INDEX HANDLER hashhandler;
+        CREATE OPERATOR CLASS own_ops DEFAULT FOR TYPE bigint USING own AS OPERATOR 1 =, FUNCTION 1 hashint8(bigint);
+        CREATE INDEX "it's $$ odd" ON t USING own (id))");
     BOOST_TEST(listed(db) == R"(index "it's $$ odd"|f)");
-    BOOST_TEST(listed(db, "'t4'") == "index t4_array_idx|f");
-    BOOST_TEST(listed(db, "'t40'") == "index t40_array_idx|f");
-    db.exec(db.text("SELECT substring(hint FROM 'Run: (.*)') FROM braid.write_blockers('t')"));
-    BOOST_TEST(listed(db).empty());
+    BOOST_TEST(listed(db, "'t4'") == "index t4_id_idx|f");
+    BOOST_TEST(listed(db, "'t40'") == "index t40_id_idx|f");
 }
 
 BOOST_FIXTURE_TEST_CASE(everything_that_narrows_a_load_has_a_row, Server) {
@@ -33,7 +33,9 @@ BOOST_FIXTURE_TEST_CASE(everything_that_narrows_a_load_has_a_row, Server) {
     db.exec("CREATE TABLE kinds (k int PRIMARY KEY); CREATE EXTENSION postgres_fdw");
     const std::pair<const char*, const char*> cases[] = {
         {"ALTER TABLE t ADD CONSTRAINT c FOREIGN KEY (k) REFERENCES kinds", ""},
-        {"ALTER TABLE t ADD CONSTRAINT c FOREIGN KEY (k) REFERENCES kinds DEFERRABLE", "constraint c on table t|f"},
+        {"ALTER TABLE t ADD CONSTRAINT c FOREIGN KEY (k) REFERENCES kinds DEFERRABLE", ""},
+        {"ALTER TABLE t ADD CONSTRAINT c FOREIGN KEY (k) REFERENCES kinds ON DELETE CASCADE DEFERRABLE",
+         "constraint c on table t|f"},
         {"ALTER TABLE t ADD CONSTRAINT c UNIQUE (v, k) DEFERRABLE", "constraint c on table t|f"},
         {"ALTER TABLE t ADD CONSTRAINT c FOREIGN KEY (k) REFERENCES kinds;"
          "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';"

@@ -134,7 +134,7 @@ BOOST_AUTO_TEST_CASE(functions_see_frozen_rows_as_on_stock) {
         CREATE FUNCTION is_small(int) RETURNS bool IMMUTABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT $1 < 100')");
     const std::string load =
         R"(COPY t FROM PROGRAM $$seq 1 12000 | awk '{ printf "%d\t%0100d\n", $1 % 100, 0 }'$$ (FREEZE))";
-    const std::string start = "BEGIN; TRUNCATE t";
+    const std::string start = "BEGIN; TRUNCATE t; SET LOCAL braid.on_fallback = log";
     const Result triggered =
         as_stock(load, start + "; CREATE TRIGGER skip BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION skip_known()");
     BOOST_TEST(triggered.verdict == "COPY 100");
@@ -154,6 +154,7 @@ BOOST_AUTO_TEST_CASE(reload_runs_an_operator_class_as_the_user_who_loads) {
             FUNCTION 1 compare(text, text);
         CREATE TABLE t (v text); CREATE INDEX ON t (v folding); GRANT ALL ON t, s TO pg_monitor)");
     db.exec("BEGIN; SET LOCAL ROLE pg_monitor; TRUNCATE t; SET LOCAL parallel_leader_participation = off");
+    db.exec("SET LOCAL parallel_setup_cost = 100");
     const std::string file = db.text("SELECT pg_relation_filenode('t_v_idx')");
     load_in_parallel(db, "INSERT INTO t SELECT to_char(id, '000000') FROM s WHERE id <= 60000", 60'000);
     BOOST_TEST(db.text("SELECT pg_relation_filenode('t_v_idx')") != file);
