@@ -28,7 +28,6 @@ CREATE OPERATOR CLASS box_ops DEFAULT FOR TYPE box USING regress_gist AS OPERATO
 CREATE FUNCTION "Odd Schema"."is ""fine"""(int) RETURNS bool LANGUAGE internal STRICT AS 'int4_bool';
 CREATE TABLE "Odd Schema"."Leaf 3" PARTITION OF t FOR VALUES IN (3) USING regress_heap;
 CREATE TABLE "Odd Schema"."select" PARTITION OF t FOR VALUES IN (4);
-CREATE INDEX "Pending; list" ON "Odd Schema"."select" USING gin ((ARRAY[id]));
 ALTER TABLE t_0 ADD CONSTRAINT "Is Fine" CHECK ("Odd Schema"."is ""fine"""(id));
 CREATE INDEX boxes ON t_1 USING regress_gist (box(point(id, id)));
 SELECT * FROM braid.write_blockers('t');
@@ -56,7 +55,7 @@ INSERT INTO t TABLE source;
 TABLE written;
 
 -- A blocker that only narrows is no fallback: the load still runs.
-ALTER INDEX "Odd Schema"."Pending; list" RESET (fastupdate);
+CREATE INDEX ON "Odd Schema"."select" USING regress_gist (box(point(id, id)));
 INSERT INTO t SELECT id, 4 FROM source;
 TABLE written;
 SELECT partition, rows FROM braid.last_write_partitions();

@@ -7,6 +7,7 @@
 #include "braid/append/subplan_shape.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/unsafe/block_scan.hpp"
+#include "braid/pg/unsafe/late_scans.hpp"
 
 namespace braid::append {
 namespace {
@@ -23,7 +24,7 @@ public:
     [[nodiscard]] bool may_run(size_t subplan) const override { return node_->runnable[subplan]; }
 
     [[nodiscard]] double share_left(size_t subplan) const override {
-        ParallelBlockTableScanDesc scan = driving_block_scan(node_->children[subplan]);
+        ParallelBlockTableScanDesc scan = node_->block_scan_at(subplan);
         if (scan == nullptr) {
             return 0.5;
         }
@@ -38,7 +39,7 @@ private:
 
 // While the leader is inside a long sub-plan, it neither reads the workers' rows nor notices that a LIMIT is met.
 Start start_for(const AppendNode* node) {
-    if (node->gather == nullptr) {
+    if (node->gather == nullptr || node->has_leaders_subplans) {
         return Start::Largest;
     }
     const Plan* gather = node->gather->plan;
@@ -47,13 +48,28 @@ Start start_for(const AppendNode* node) {
     return has_whole_work && !much_to_read && node->board->rows_wanted < 0 ? Start::Largest : Start::Smallest;
 }
 
+// Compiling expressions costs far more one scan at a time than all together.
+Append* with_stand_ins(const Append* append, const EState* estate) {
+    const bool may_wait = estate->es_jit_flags == PGJIT_NONE;
+    auto* copy = pg::make<Append>(*append);
+    copy->appendplans = NIL;
+    for (Plan* child : pg::each<Plan*>(append->appendplans)) {
+        const bool waits = !child->parallel_safe || (may_wait && pg::can_start_late(child));
+        copy->appendplans = lappend(copy->appendplans, waits ? &makeNode(Result)->plan : child);
+    }
+    return copy;
+}
+
 }  // namespace
 
 void AppendNode::begin(EState* estate, int flags) {
-    inner = castNode(AppendState, ExecInitNode(outerPlan(scan.ss.ps.plan), estate, flags));
+    const Append* own_plan = IsParallelWorker() ? with_stand_ins(append_plan(), estate) : append_plan();
+    start_flags = flags;
+    inner = castNode(AppendState, ExecInitNode(const_cast<Plan*>(&own_plan->plan), estate, flags));
     scan.ss.ps.resultops = ExecGetResultSlotOps(&inner->ps, &scan.ss.ps.resultopsfixed);
+    scan.ss.ps.resultopsfixed = scan.ss.ps.resultopsfixed && !IsParallelWorker();
 
-    const List* plans = append_plan()->appendplans;
+    const List* plans = own_plan->appendplans;
     children = pg::make_array<PlanState*>(list_length(plans));
     runnable = pg::make_array<bool>(children.size());
     for (int position = 0, kept = 0; kept < inner->as_nplans; ++position) {
@@ -62,8 +78,9 @@ void AppendNode::begin(EState* estate, int flags) {
         }
     }
     for (const int position : pg::each<int>(castNode(CustomScan, scan.ss.ps.plan)->custom_private)) {
-        if (children[position] != nullptr) {
+        if (children[position] != nullptr && children[position]->plan == plan_at(position)) {
             scan.custom_ps = lappend(scan.custom_ps, children[position]);
+            has_leaders_subplans = has_leaders_subplans || !plan_at(position)->parallel_safe;
         }
     }
     board = own_board = static_cast<Board*>(palloc0(shared_size()));
@@ -85,7 +102,8 @@ void AppendNode::reset_board() {
 void AppendNode::create_shared(ParallelContext* /*context*/, void* memory) { reset_shared(memory); }
 
 void AppendNode::reset_shared(void* memory) {
-    attach_shared(memory);
+    Assert(!has_leaders_subplans || gather != nullptr);
+    attach_shared(memory, nullptr);
     reset_board();
 }
 
@@ -100,13 +118,17 @@ void AppendNode::start_scan() {
     // After the bound, by which a Sort decides whether its last result will do.
     if (std::exchange(rescan_is_due, false)) {
         ExecReScan(&inner->ps);
+        for (PlanState* child : pg::each<PlanState*>(started_late)) {
+            ExecReScan(child);
+        }
     }
 
     const bool prunes_now = inner->as_prune_state != nullptr && inner->as_prune_state->do_exec_prune;
     Bitmapset* matching = prunes_now && inner->as_nplans > 0 ? pg::find_matching_subplans(inner) : nullptr;
     int kept = 0;
     for (size_t position = 0; position < children.size(); ++position) {
-        runnable[position] = children[position] != nullptr && (!prunes_now || bms_is_member(kept++, matching));
+        runnable[position] = children[position] != nullptr && (!prunes_now || bms_is_member(kept++, matching)) &&
+                             (plan_at(position)->parallel_safe || !IsParallelWorker());
     }
     bms_free(matching);
 }
@@ -120,8 +142,27 @@ bool AppendNode::choose_next() {
         pg_atomic_read_u32(&board->stopped) != 0 ? std::nullopt : chooser.next(subplans(), View(this));
     LWLockRelease(&board->lock);
     Assert(!chosen || (runnable[*chosen] && children[*chosen] != nullptr));
-    current = chosen ? children[*chosen] : nullptr;
+    current = chosen ? started_child(*chosen) : nullptr;
+    has_ended = !chosen;
     return chosen.has_value();
+}
+
+PlanState* AppendNode::started_child(size_t position) {
+    if (children[position]->plan != plan_at(position)) {
+        children[position] = pg::start_late(plan_at(position), scan.ss.ps.state, start_flags, shared_contents);
+        pg::in_context(scan.ss.ps.state->es_query_cxt, [&] {
+            started_late = lappend(started_late, children[position]);
+            scan.custom_ps = lappend(scan.custom_ps, children[position]);
+        });
+    }
+    return children[position];
+}
+
+ParallelBlockTableScanDesc AppendNode::block_scan_at(size_t position) const {
+    if (children[position]->plan == plan_at(position)) {
+        return driving_block_scan(children[position]);
+    }
+    return subplans()[position].is_block_scan ? pg::shared_block_scan(plan_at(position), shared_contents) : nullptr;
 }
 
 TupleTableSlot* AppendNode::next() {
@@ -146,13 +187,16 @@ TupleTableSlot* AppendNode::next() {
 // Only bare scans: above a scan that is cut short, a join or an aggregate could return rows that do not exist.
 void AppendNode::stop_everyone() {
     pg_atomic_write_u32(&board->stopped, 1);
-    for (PlanState* child : children) {
-        if (child != nullptr && IsA(child, SeqScanState)) {
-            if (ParallelBlockTableScanDesc blocks = driving_block_scan(child)) {
+    LWLockAcquire(&board->lock, LW_SHARED);
+    for (size_t position = 0; position < children.size(); ++position) {
+        const policy::Subplan& subplan = subplans()[position];
+        if (children[position] != nullptr && subplan.is_block_scan && subplan.participants > 0 && !subplan.exhausted) {
+            if (ParallelBlockTableScanDesc blocks = block_scan_at(position)) {
                 pg::end_block_scan(blocks);
             }
         }
     }
+    LWLockRelease(&board->lock);
 }
 
 void AppendNode::rescan() {
@@ -161,7 +205,7 @@ void AppendNode::rescan() {
     }
     rescan_is_due = true;
     current = nullptr;
-    has_begun = false;
+    has_begun = has_ended = false;
 }
 
 // In the leader this runs when no more rows are wanted, just before the Gather waits for its workers and frees the
@@ -180,6 +224,11 @@ void AppendNode::shut_down() {
     pg_atomic_init_u32(&board->stopped, 1);
 }
 
-void AppendNode::end() { ExecEndNode(&inner->ps); }
+void AppendNode::end() {
+    for (PlanState* child : pg::each<PlanState*>(started_late)) {
+        ExecEndNode(child);
+    }
+    ExecEndNode(&inner->ps);
+}
 
 }  // namespace braid::append

@@ -62,17 +62,36 @@ bool reprice_partial_paths(RelOptInfo* rel) {
 // A UNION ALL whose branches differ in type is not planned as a table, and the server then tries no whole sub-plans.
 void add_union_path(PlannerInfo* root, RelOptInfo* rel) {
     auto* serial = static_cast<Path*>(linitial(rel->pathlist));
-    if (!IsA(serial, AppendPath) || !serial->parallel_safe || !enable_parallel_append ||
-        max_parallel_workers_per_gather == 0 || list_length(castNode(AppendPath, serial)->subpaths) < 2) {
+    if (!IsA(serial, AppendPath) || !enable_parallel_append || max_parallel_workers_per_gather == 0 ||
+        list_length(castNode(AppendPath, serial)->subpaths) < 2 ||
+        !equal(serial->pathtarget->exprs, rel->reltarget->exprs)) {
         return;
     }
-    AppendPath* whole = create_append_path(root, rel, list_copy(castNode(AppendPath, serial)->subpaths), NIL, NIL,
-                                           nullptr, 1, true, -1);
+    List* whole = NIL;
+    List* partial = NIL;
+    int workers = 1;
+    for (Path* branch : pg::each<Path*>(castNode(AppendPath, serial)->subpaths)) {
+        auto* shared = branch->parent->partial_pathlist != NIL
+                           ? static_cast<Path*>(linitial(branch->parent->partial_pathlist))
+                           : nullptr;
+        if (shared != nullptr && (!branch->parallel_safe || shared->total_cost < branch->total_cost)) {
+            partial = lappend(partial, shared);
+            workers = std::max(workers, shared->parallel_workers);
+        } else if (branch->parallel_safe) {
+            whole = lappend(whole, branch);
+        } else {
+            return;
+        }
+    }
+    if (whole == NIL) {
+        return;  // the server has that path
+    }
+    AppendPath* mixed = create_append_path(root, rel, whole, partial, NIL, nullptr, workers, true, -1);
     if (settings::force) {
         pg::make_parallelism_free();
     }
     double rows = serial->rows;
-    add_path(rel, &create_gather_path(root, rel, counting_the_leader(whole), rel->reltarget, nullptr, &rows)->path);
+    add_path(rel, &create_gather_path(root, rel, counting_the_leader(mixed), rel->reltarget, nullptr, &rows)->path);
 }
 
 void improve_scan(PlannerInfo* root, RelOptInfo* rel, Index index, RangeTblEntry* entry) {
@@ -90,6 +109,9 @@ void improve_scan(PlannerInfo* root, RelOptInfo* rel, Index index, RangeTblEntry
 void improve_upper(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* input, RelOptInfo* output, void* extra) {
     if (previous_upper_hook != nullptr) {
         previous_upper_hook(root, stage, input, output, extra);
+    }
+    if (settings::enable_append && stage == UPPERREL_GROUP_AGG && input != nullptr && extra != nullptr) {
+        add_path_with_leaders_subplans(root, input, output, static_cast<GroupPathExtraData*>(extra));
     }
     if (!settings::enable_append || !output->consider_parallel) {
         return;

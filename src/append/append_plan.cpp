@@ -93,10 +93,11 @@ void size_gather(const PlannedStmt* statement, Plan* gather, int* workers) {
     while (Plan* child = driving_child(driver)) {
         driver = child;
     }
-    if (AppendNode::Methods::is(driver)) {
+    // The plan was priced for the workers that it has, so it never gets fewer.
+    if (AppendNode::Methods::is(driver) && *workers < max_parallel_workers_per_gather) {
         Demand demand;
         add_demand(statement, driver, &demand);
-        *workers = workers_for(demand);
+        *workers = std::max(*workers, workers_for(demand));
     }
 }
 

@@ -8,6 +8,7 @@ namespace braid::append {
 namespace {
 
 ExecutorStart_hook_type previous_start = nullptr;
+ExecProcNodeMtd stock_gather = nullptr;
 uint64 nodes_started = 0;
 
 struct Above {
@@ -42,6 +43,25 @@ bool is_monotone(const PlanState* node, const PlanState* child) {
     }
 }
 
+// Unless parallel_leader_participation is on, a Gather that has workers leaves its plan to them. It is then made to run
+// the plan once they are done.
+TupleTableSlot* gather_with_leader(PlanState* gather) {
+    TupleTableSlot* row = stock_gather(gather);
+    PlanState* below = gather;
+    while (TupIsNull(row) && !AppendNode::Methods::is(below->plan)) {
+        below = outerPlanState(below);
+    }
+    if (!TupIsNull(row) || AppendNode::Methods::state_of(below)->has_ended) {
+        return row;
+    }
+    castNode(GatherState, gather)->need_to_scan_locally = true;
+    row = stock_gather(gather);
+    if (TupIsNull(row) && !AppendNode::Methods::state_of(below)->has_ended) {
+        elog(ERROR, "BraidAppend left a sub-plan of the leader's unrun");
+    }
+    return row;
+}
+
 bool link_to_gathers(PlanState* node, void* context) {
     Above above = *static_cast<const Above*>(context);
     if (above.parent != above.gather) {
@@ -53,6 +73,10 @@ bool link_to_gathers(PlanState* node, void* context) {
         append->gather = above.gather;
         append->gather_counts_rows = above.counts_rows;
         append->may_stop_early = above.may_stop_early;
+        if (append->has_leaders_subplans && above.gather->ExecProcNodeReal != gather_with_leader) {
+            stock_gather = above.gather->ExecProcNodeReal;
+            ExecSetExecProcNode(above.gather, gather_with_leader);
+        }
     } else if (IsA(node, GatherState) || IsA(node, GatherMergeState)) {
         above = {node, node, IsA(node, GatherState), true};
     }

@@ -65,7 +65,9 @@ policy::Subplan describe_subplan(PlanState* child, bool is_partial) {
     if (const PlanState* driver = driving_state(child); is_table_scan(driver->plan)) {
         most = RelationGetParallelWorkers(reinterpret_cast<const ScanState*>(driver)->ss_currentRelation, most - 1) + 1;
     }
-    return {std::max(most, 1), true, divisible, repeated};
+    const bool is_block_scan = IsA(child, SeqScanState) && child->plan->parallel_aware &&
+                               castNode(SeqScanState, child)->ss.ss_currentRelation->rd_rel->relam == HEAP_TABLE_AM_OID;
+    return {std::max(most, 1), true, divisible, repeated, 0, false, is_block_scan};
 }
 
 ParallelBlockTableScanDesc driving_block_scan(PlanState* child) {

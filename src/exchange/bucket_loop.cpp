@@ -9,14 +9,18 @@
 #include "braid/exchange/bucket_loop.hpp"
 
 #include "braid/pg/nodes.hpp"
+#include "braid/settings.hpp"
 
 namespace braid::exchange {
 
 // What the participants share. Arrays follow it.
 struct Meeting {
+    enum Vote : uint32 { kNoVote, kSpread, kBypass };
+
     struct Participant {
         uint64 buffer_bytes;
         uint64 rows_read;
+        uint64 inner_file_bytes;
     };
 
     int seats;
@@ -27,6 +31,7 @@ struct Meeting {
     Barrier spreading;
     pg_atomic_uint32 seats_taken;
     pg_atomic_uint32 jobs_taken;
+    pg_atomic_uint32 vote;  // the first one stands
 
     static size_t size_for(int seats, uint32 buckets, size_t inputs) {
         return sizeof(Meeting) +
@@ -38,6 +43,7 @@ struct Meeting {
         BarrierInit(&spreading, 0);
         pg_atomic_init_u32(&seats_taken, 0);
         pg_atomic_init_u32(&jobs_taken, 0);
+        pg_atomic_init_u32(&vote, kNoVote);
     }
 
     StoreTotals* totals() { return reinterpret_cast<StoreTotals*>(this + 1); }
@@ -61,6 +67,12 @@ static_assert(std::is_trivially_copyable_v<Meeting> && sizeof(Meeting) % alignof
 namespace {
 
 constexpr int kSpreadingPhase = 0;
+constexpr int kOuterSidePhase = 1;
+
+// Every participant builds a hash table of it, which should stay in the processor's cache.
+uint64 most_bytes_of_small_side() {
+    return settings::force ? 2048 : std::min<uint64>(get_hash_memory_limit() / 4, 4 * 1024 * 1024);
+}
 
 Meeting* create_meeting(void* memory, int seats, const BucketLoop* loop) {
     auto* meeting = new (memory) Meeting{};
@@ -86,18 +98,31 @@ void BucketLoop::begin(EState* estate, int flags) {
     outerPlanState(this) = ExecInitNode(outerPlan(scan.ss.ps.plan), estate, flags & ~EXEC_FLAG_REWIND);
     scan.ss.ps.resultops = ExecGetResultSlotOps(body(), &scan.ss.ps.resultopsfixed);
     find_exchanges(body());
+    if (Plan* second = innerPlan(scan.ss.ps.plan)) {
+        find_exchanges(innerPlanState(this) = ExecInitNode(second, estate, flags & ~EXEC_FLAG_REWIND));
+        for (PlanState* node = inputs[1]->source(); node != nullptr; node = outerPlanState(node)) {
+            nodes_above_bypass = lappend(nodes_above_bypass, node);
+        }
+        BypassNode::Methods::state_of(llast(nodes_above_bypass))->exchange = inputs[0];
+    }
     may_split_buckets = treats_outer_rows_apart(body()->plan);
     run_memory = AllocSetContextCreate(CurrentMemoryContext, "braid exchange", ALLOCSET_DEFAULT_SIZES);
 }
 
 void BucketLoop::find_exchanges(PlanState* node) {
-    if (node != body()) {
+    if (node != body() && node != second_plan()) {
         nodes_to_restart = lappend(nodes_to_restart, node);
     }
     if (ExchangeNode::Methods::is(node->plan)) {
         Assert(input_count < inputs.size());
         inputs[input_count] = ExchangeNode::Methods::state_of(node);
-        inputs[input_count++]->report = IsA(body(), HashJoinState) ? nullptr : &report;
+        inputs[input_count]->report = IsA(body(), HashJoinState) || input_count > 0 ? nullptr : &report;
+        ++input_count;
+        return;
+    }
+    if (IsA(node, AppendState)) {
+        std::for_each_n(castNode(AppendState, node)->appendplans, castNode(AppendState, node)->as_nplans,
+                        [&](PlanState* child) { find_exchanges(child); });
         return;
     }
     find_exchanges(outerPlanState(node));
@@ -160,11 +185,16 @@ void BucketLoop::close_store() {
         std::exchange(store, nullptr)->close_files();
     }
     for (ExchangeNode* exchange : exchanges()) {
-        exchange->rescan();
+        exchange->forget_run();
     }
     MemoryContextReset(run_memory);
     meeting = is_shared ? meeting : nullptr;
-    has_begun = is_in_job = false;
+    has_begun = is_in_job = is_bypassed = has_only_job = false;
+}
+
+void BucketLoop::spread(ExchangeNode* exchange) {
+    uint64& buffers = meeting->participants()[participant].buffer_bytes;
+    buffers = std::max<uint64>(buffers, exchange->spread(participant));
 }
 
 // One who comes after the others have passed the barrier must not touch the inputs, which have been read to their end.
@@ -174,11 +204,21 @@ void BucketLoop::spread_inputs() {
     if (participant >= meeting->seats) {
         elog(ERROR, "%s was started twice by one process", scan.methods->CustomName);
     }
-    if (BarrierAttach(&meeting->spreading) == kSpreadingPhase) {
-        store->begin_writing(participant, get_hash_memory_limit());
-        uint64& buffers = meeting->participants()[participant].buffer_bytes;
-        for (ExchangeNode* exchange : exchanges()) {
-            buffers = std::max<uint64>(buffers, exchange->spread(participant));
+    store->begin_writing(participant, get_hash_memory_limit());
+    if (may_split_buckets) {
+        spread_inner_side_first();
+        return;
+    }
+    const bool is_in_time = BarrierAttach(&meeting->spreading) == kSpreadingPhase;
+    is_bypassed = is_in_time && inputs[0]->has(ExchangeNode::kMayBeBypassed)
+                      ? votes_for_bypass()
+                      : pg_atomic_read_u32(&meeting->vote) == Meeting::kBypass;
+    if (is_in_time && is_bypassed && second_plan() == nullptr) {
+        has_only_job = true;
+    } else if (is_in_time) {
+        for (ExchangeNode* exchange :
+             second_plan() != nullptr ? exchanges().subspan(is_bypassed ? 1 : 0, 1) : exchanges()) {
+            spread(exchange);
         }
         store->end_writing();
         BarrierArriveAndWait(&meeting->spreading, PG_WAIT_EXTENSION);
@@ -186,7 +226,53 @@ void BucketLoop::spread_inputs() {
     BarrierDetach(&meeting->spreading);
 }
 
+bool BucketLoop::votes_for_bypass() {
+    uint32 standing = pg_atomic_read_u32(&meeting->vote);
+    if (standing == Meeting::kNoVote) {
+        const bool shrinks = pg::in_context(run_memory, [&] { return inputs[0]->sample(); });
+        pg_atomic_compare_exchange_u32(&meeting->vote, &standing, shrinks ? Meeting::kBypass : Meeting::kSpread);
+    }
+    return pg_atomic_read_u32(&meeting->vote) == Meeting::kBypass;
+}
+
+// All see the same inner side, so all take the same way. A file cannot be read while its writer has it open.
+void BucketLoop::spread_inner_side_first() {
+    if (BarrierAttach(&meeting->spreading) == kSpreadingPhase) {
+        spread(inputs[1]);
+        meeting->participants()[participant].inner_file_bytes = meeting->totals()[participant].file_bytes;
+        BarrierArriveAndWait(&meeting->spreading, PG_WAIT_EXTENSION);
+    }
+    uint64 bytes = 0;
+    for (uint32 bucket = 0; bucket < meeting->buckets; ++bucket) {
+        bytes += meeting->sum(1, bucket).bytes;
+    }
+    is_bypassed = bytes <= most_bytes_of_small_side() &&
+                  std::all_of(meeting->participants(), meeting->participants() + meeting->seats,
+                              [](const Meeting::Participant& other) { return other.inner_file_bytes == 0; });
+    if (is_bypassed) {
+        const JoinType type = castNode(HashJoinState, body())->js.jointype;
+        has_only_job = bytes > 0 || type == JOIN_LEFT || type == JOIN_ANTI;
+        pg_atomic_write_u32(&meeting->vote, Meeting::kBypass);
+    } else if (BarrierPhase(&meeting->spreading) == kOuterSidePhase) {
+        spread(inputs[0]);
+        store->end_writing();
+        BarrierArriveAndWait(&meeting->spreading, PG_WAIT_EXTENSION);
+    }
+    BarrierDetach(&meeting->spreading);
+}
+
+void BucketLoop::prepare_only_job() {
+    inputs[0]->is_bypassed = true;
+    if (input_count > 1) {
+        inputs[1]->open_every_bucket();
+    }
+}
+
 void BucketLoop::schedule() {
+    if (is_bypassed && second_plan() == nullptr) {
+        jobs = {};
+        return;
+    }
     Assert(BarrierPhase(&meeting->spreading) > kSpreadingPhase);
     pg::in_context(run_memory, [&] {
         const std::span<policy::BucketSize> sizes = pg::make_array<policy::BucketSize>(meeting->buckets);
@@ -204,23 +290,29 @@ void BucketLoop::schedule() {
 
 bool BucketLoop::start_next_job() {
     Assert(has_begun && !is_in_job);
-    const uint32 number = pg_atomic_fetch_add_u32(&meeting->jobs_taken, 1);
-    if (number >= jobs.size()) {
+    if (std::exchange(has_only_job, false)) {
+        prepare_only_job();
+    } else if (const uint32 number = pg_atomic_fetch_add_u32(&meeting->jobs_taken, 1); number < jobs.size()) {
+        for (size_t input = 0; input < input_count; ++input) {
+            const policy::BucketJob job = input == 0 ? jobs[number] : policy::BucketJob{jobs[number].bucket, 0, 1, 0};
+            inputs[input]->open(job);
+            meeting->participants()[participant].rows_read += meeting->sum(input, job.bucket).rows / job.parts;
+        }
+    } else {
         return false;
     }
-    for (size_t input = 0; input < input_count; ++input) {
-        const policy::BucketJob job = input == 0 ? jobs[number] : policy::BucketJob{jobs[number].bucket, 0, 1, 0};
-        inputs[input]->open(job);
-        meeting->participants()[participant].rows_read += meeting->sum(input, job.bucket).rows / job.parts;
-    }
-    // A node keeps its hash table or sorted rows over a rescan unless a parameter below it has changed. This one is
-    // past the statement's own, so it reaches nothing else.
-    const int new_bucket = list_length(scan.ss.ps.state->es_plannedstmt->paramExecTypes);
-    for (PlanState* node : pg::each<PlanState*>(nodes_to_restart)) {
-        node->chgParam = bms_add_member(node->chgParam, new_bucket);
-    }
+    restart(nodes_to_restart);
     ExecReScan(body());
     return true;
+}
+
+// A node keeps its hash table or sorted rows over a rescan unless a parameter below it has changed. This one is past
+// the statement's own, so it reaches nothing else.
+void BucketLoop::restart(const List* nodes) const {
+    const int new_rows = list_length(scan.ss.ps.state->es_plannedstmt->paramExecTypes);
+    for (PlanState* node : pg::each<PlanState*>(nodes)) {
+        node->chgParam = bms_add_member(node->chgParam, new_rows);
+    }
 }
 
 TupleTableSlot* BucketLoop::next() {
@@ -243,6 +335,7 @@ TupleTableSlot* BucketLoop::next() {
 // The sources run before the plan above them does, so they cannot wait for the rescan to come down through it.
 void BucketLoop::rescan() {
     close_store();
+    restart(nodes_above_bypass);
     Bitmapset* changed = scan.ss.ps.chgParam;
     for (ExchangeNode* exchange : exchanges()) {
         if (changed != nullptr) {
@@ -255,7 +348,8 @@ void BucketLoop::rescan() {
 }
 
 void BucketLoop::fill_report() {
-    report = {UINT64_MAX, 0, UINT64_MAX, 0, 0, 0, report.split_buckets};
+    report = {UINT64_MAX, 0, UINT64_MAX,           0,
+              0,          0, report.split_buckets, pg_atomic_read_u32(&meeting->vote) == Meeting::kBypass};
     for (uint32 bucket = 0; bucket < meeting->buckets; ++bucket) {
         const uint64 rows = meeting->sum(0, bucket).rows + (input_count > 1 ? meeting->sum(1, bucket).rows : 0);
         report.least_bucket_rows = std::min(report.least_bucket_rows, rows);
@@ -283,7 +377,8 @@ void BucketLoop::shut_down() {
 
 void BucketLoop::end() {
     close_store();
-    ExecEndNode(body());
+    ExecEndNode(outerPlanState(this));
+    ExecEndNode(second_plan());
 }
 
 }  // namespace braid::exchange

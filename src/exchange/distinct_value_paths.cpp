@@ -10,21 +10,6 @@
 namespace braid::exchange {
 namespace {
 
-// Others, such as array_agg(DISTINCT x), would show the order of the values.
-bool ignores_order(const Aggref* call) {
-    constexpr std::array<std::string_view, 5> kNames{"count", "sum", "avg", "min", "max"};
-    return call->aggfnoid < FirstNormalObjectId &&
-           std::ranges::find(kNames, get_func_name(call->aggfnoid)) != kNames.end();
-}
-
-bool can_combine(const Aggref* call) {
-    bool can = false;
-    pg::with_cached_row<Form_pg_aggregate>(AGGFNOID, call->aggfnoid, [&](HeapTuple /*row*/, Form_pg_aggregate form) {
-        can = OidIsValid(form->aggcombinefn) && (form->aggtranstype != INTERNALOID || OidIsValid(form->aggserialfn));
-    });
-    return can;
-}
-
 bool has_filtered_aggregate(const List* columns) {
     for (const Aggref* call : pg::each<const Aggref*>(columns)) {
         if (IsA(call, Aggref) && call->aggfilter != nullptr) {
@@ -52,32 +37,6 @@ const Aggref* sole_distinct_aggregate(const List* columns) {
         }
     }
     return found;
-}
-
-// The group's keys, and what the final step needs to compute the rest.
-PathTarget* partial_target(PlannerInfo* root, const PathTarget* final, Node* having) {
-    PathTarget* target = create_empty_pathtarget();
-    List* others = having != nullptr ? pg::list_of({having}) : NIL;
-    for (int i = 0; i < list_length(final->exprs); ++i) {
-        auto* column = static_cast<Expr*>(list_nth(final->exprs, i));
-        const Index reference = get_pathtarget_sortgroupref(final, i);
-        if (reference != 0 && get_sortgroupref_clause_noerr(reference, pg::group_clauses(root)) != nullptr) {
-            add_column_to_pathtarget(target, column, reference);
-        } else {
-            others = lappend(others, column);
-        }
-    }
-    add_new_columns_to_pathtarget(
-        target, pull_var_clause(pg::as_node(others),
-                                PVC_INCLUDE_AGGREGATES | PVC_RECURSE_WINDOWFUNCS | PVC_INCLUDE_PLACEHOLDERS));
-    for (int i = 0; i < list_length(target->exprs); ++i) {
-        void*& column = list_nth_cell(target->exprs, i)->ptr_value;
-        if (IsA(column, Aggref)) {
-            column = pg::make<Aggref>(*static_cast<Aggref*>(column));
-            mark_partial_aggref(static_cast<Aggref*>(column), AGGSPLIT_INITIAL_SERIAL);
-        }
-    }
-    return set_pathtarget_cost_width(root, target);
 }
 
 Node* without_distinct(Node* node, void* context = nullptr) {
@@ -126,25 +85,6 @@ struct Pairs {
     }
 };
 
-bool is_equal_by_bytes(const Node* value, const SortGroupClause* clause) {
-    constexpr std::array<Oid, 12> kTypes{BOOLOID,      INT2OID,        INT4OID, INT8OID,  OIDOID,  DATEOID,
-                                         TIMESTAMPOID, TIMESTAMPTZOID, UUIDOID, BYTEAOID, TEXTOID, VARCHAROID};
-    const Oid type = getBaseType(exprType(value));
-    const Oid collation = exprCollation(value);
-    return std::ranges::count(kTypes, type) > 0 && clause->eqop == lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr &&
-           (!type_is_collatable(type) || (OidIsValid(collation) && get_collation_isdeterministic(collation)));
-}
-
-bool are_equal_by_bytes(const Pairs& pairs) {
-    for (int i = 0; i < list_length(pairs.target->exprs); ++i) {
-        if (!is_equal_by_bytes(static_cast<Node*>(list_nth(pairs.target->exprs, i)),
-                               get_sortgroupref_clause(pairs.target->sortgrouprefs[i], pairs.clauses))) {
-            return false;
-        }
-    }
-    return true;
-}
-
 // Where only the distinct pairs matter, a hash table finds them faster than the aggregates' own sorts.
 Path* drop_duplicates(PlannerInfo* root, RelOptInfo* rel, Path* exchange, const Pairs& pairs,
                       const Division& division) {
@@ -157,13 +97,27 @@ Path* drop_duplicates(PlannerInfo* root, RelOptInfo* rel, Path* exchange, const 
 
 }  // namespace
 
+bool ignores_order(const Aggref* call) {
+    constexpr std::array<std::string_view, 5> kNames{"count", "sum", "avg", "min", "max"};
+    return call->aggfnoid < FirstNormalObjectId &&
+           std::ranges::find(kNames, get_func_name(call->aggfnoid)) != kNames.end();
+}
+
+bool can_combine(const Aggref* call) {
+    bool can = false;
+    pg::with_cached_row<Form_pg_aggregate>(AGGFNOID, call->aggfnoid, [&](HeapTuple /*row*/, Form_pg_aggregate form) {
+        can = OidIsValid(form->aggcombinefn) && (form->aggtranstype != INTERNALOID || OidIsValid(form->aggserialfn));
+    });
+    return can;
+}
+
 void add_spread_values_path(PlannerInfo* root, Path* input, RelOptInfo* output, const GroupPathExtraData* extra) {
     List* clauses = pg::group_clauses(root);
     if (root->numOrderedAggs == 0 || (clauses == NIL) != (root->parse->groupClause == NIL) || !enable_sort ||
         !grouping_is_sortable(clauses) || !grouping_is_hashable(clauses)) {
         return;
     }
-    PathTarget* target = partial_target(root, output->reltarget, extra->havingQual);
+    PathTarget* target = pg::partial_target(root, output->reltarget, extra->havingQual);
     const Aggref* call = sole_distinct_aggregate(target->exprs);
     // A FILTER may be there to keep some rows from the argument, which the exchange would compute for all of them.
     Keys keys = call != nullptr ? Keys::of_clauses(call->aggdistinct, call->args) : Keys{};
@@ -175,11 +129,12 @@ void add_spread_values_path(PlannerInfo* root, Path* input, RelOptInfo* output, 
     if (hashes) {
         input = &create_projection_path(root, input->parent, input, pairs.target)->path;
     }
-    keys.drops_duplicates = hashes && are_equal_by_bytes(pairs);
+    keys.ignores_duplicates = hashes;
+    keys.drops_duplicates = hashes && are_equal_by_bytes(pairs.target, pairs.clauses);
     const Division division = Division::of(root, input, keys);
-    const double groups = groups_of(root, clauses, total_rows(input));
-    const AggClauseCosts partial_costs = costs_of(root, AGGSPLIT_INITIAL_SERIAL);
-    const AggClauseCosts final_costs = costs_of(root, AGGSPLIT_FINAL_DESERIAL);
+    const double groups = pg::groups_of(root, clauses, total_rows(input));
+    const AggClauseCosts partial_costs = pg::costs_of(root, AGGSPLIT_INITIAL_SERIAL);
+    const AggClauseCosts final_costs = pg::costs_of(root, AGGSPLIT_FINAL_DESERIAL);
     const auto strategy = [&](bool hashed) { return clauses == NIL ? AGG_PLAIN : hashed ? AGG_HASHED : AGG_SORTED; };
 
     Path* exchange = make_exchange_path(input, keys, division);

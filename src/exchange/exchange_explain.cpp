@@ -20,6 +20,9 @@ void explain_report(const ExchangeReport& report, uint32 buckets, ExplainState* 
     if (!output->analyze) {
         return;
     }
+    if (report.is_bypassed || output->format != EXPLAIN_FORMAT_TEXT) {
+        ExplainPropertyBool("Bypassed", report.is_bypassed, output);
+    }
     ExplainPropertyUInteger("Buckets", nullptr, buckets, output);
     ExplainPropertyUInteger("Split Buckets", nullptr, report.split_buckets, output);
     explain_range("Bucket", report.least_bucket_rows, report.most_bucket_rows, output);

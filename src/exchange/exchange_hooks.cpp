@@ -22,6 +22,10 @@ void add_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* inp
     if (previous_upper_hook != nullptr) {
         previous_upper_hook(root, stage, input, output, extra);
     }
+    if (settings::enable_exchange && stage == UPPERREL_SETOP && root->glob->parallelModeOK && output->pathlist != NIL) {
+        free_parallelism_if_forced();
+        add_set_operation_paths(root, output);
+    }
     if (!settings::enable_exchange || input == nullptr || input->partial_pathlist == NIL || IS_OTHER_REL(output)) {
         return;
     }
@@ -50,9 +54,10 @@ void add_paths_for_join(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, 
 }
 
 // The planner has resolved what refers to a loop, so its columns can now be plain references to its body. From 18 on,
-// EXPLAIN can print a window function only at the node that computes it.
+// EXPLAIN can print a window function only at the node that computes it, and a set operation's columns only through its
+// input.
 void refer_to_body(Plan** place) {
-    if (!BucketsNode::Methods::is(*place)) {
+    if (!BucketsNode::Methods::is(*place) && !ExchangeNode::Methods::is(*place)) {
         return;
     }
     List* columns = NIL;
@@ -79,6 +84,7 @@ PlannedStmt* plan_statement(Query* query, const char* text, int options, ParamLi
 
 void install_exchange() {
     ExchangeNode::Methods::register_methods();
+    BypassNode::Methods::register_methods();
     BucketsNode::Methods::register_methods();
     HashJoinNode::Methods::register_methods();
     TotalsNode::Methods::register_methods();

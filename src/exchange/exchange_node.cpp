@@ -1,92 +1,29 @@
 #include "braid/exchange/exchange_node.hpp"
 
 #include "braid/pg/nodes.hpp"
+#include "braid/settings.hpp"
 
 namespace braid::exchange {
 namespace {
 
-constexpr uint32 kPieceBytes = 8 * 1024;
-constexpr size_t kLeastBufferBytes = 128 * 1024;
-constexpr size_t kMostBufferBytes = 32 * 1024 * 1024;
-
-// Collects one participant's rows by bucket, and stores them a piece at a time.
-class Spreader {
-public:
-    Spreader(PieceStore* store, ShareTable table, int participant, buffer::RowPacker* packer)
-        : store_(store),
-          table_(table),
-          participant_(participant),
-          block_(static_cast<char*>(palloc(buffer_bytes())), buffer_bytes()),
-          buffers_(block_, pg::make_array<buffer::Pending>(table.buckets)),
-          packer_(packer) {}
-
-    // The caller resets the current memory context afterwards.
-    void add(uint32 bucket, TupleTableSlot* row) {
-        const uint32 size = packer_->measure(row);
-        if (size > kPieceBytes) {
-            auto* alone = new (palloc(sizeof(buffer::Segment) + size)) buffer::Segment{0, size, size};
-            packer_->store(alone->rows());
-            store(bucket, {alone, alone, size, size, 1});
-            return;
-        }
-        char* memory = nullptr;
-        while ((memory = buffers_.append(bucket, size, size)) == nullptr) {
-            store_all();
-        }
-        packer_->store(memory);
-        // There are more buffers than the processor follows by itself.
-        __builtin_prefetch(memory + size + PG_CACHE_LINE_SIZE / 2, 1);
-        if (buffers_[bucket].bytes >= kPieceBytes) {
-            store(bucket, buffers_[bucket]);
-            buffers_[bucket].clear();
-        }
-    }
-
-    // Returns the bytes of buffer that it used.
-    size_t finish() {
-        store_all();
-        pfree(block_.data());
-        return buffers_.peak_bytes();
-    }
-
-private:
-    void store(uint32 bucket, const buffer::Pending& rows) {
-        BucketShare& share = table_.at(participant_, bucket);
-        share = {store_->write(rows, share.last_piece), share.rows + rows.rows, share.bytes + rows.bytes};
-    }
-
-    void store_all() {
-        for (uint32 bucket = 0; bucket < table_.buckets; ++bucket) {
-            if (buffers_[bucket].rows > 0) {
-                store(bucket, buffers_[bucket]);
-            }
-        }
-        buffers_.reset();
-    }
-
-    PieceStore* store_;
-    ShareTable table_;
-    int participant_;
-    std::span<char> block_;
-    buffer::DestinationBuffers buffers_;
-    buffer::RowPacker* packer_;
-};
+constexpr size_t kSampleRows = 64 * 1024;
+constexpr size_t kForcedSampleRows = 64;
+constexpr size_t kSampleBits = 8 * kSampleRows;
+constexpr int kSerialBits = 48;
 
 }  // namespace
-
-size_t buffer_bytes() { return std::clamp(static_cast<size_t>(work_mem) * 1024, kLeastBufferBytes, kMostBufferBytes); }
 
 void ExchangeNode::begin(EState* estate, int flags) {
     const auto* plan = castNode(CustomScan, scan.ss.ps.plan);
     outerPlanState(this) = ExecInitNode(outerPlan(plan), estate, flags);
     row = ExecInitExtraTupleSlot(estate, ExecGetResultType(source()), &TTSOpsVirtual);
     scan.ss.ps.resultops = &TTSOpsVirtual;
-    distinct = boolVal(list_nth(fields(), kDropsDuplicates)) ? pg::make<DistinctRows>() : nullptr;
+    distinct = has(kDropsDuplicates) ? pg::make<DistinctRows>() : nullptr;
     packer = buffer::RowPacker(row->tts_tupleDescriptor, distinct != nullptr);
     scan.ss.ps.scanopsfixed = false;  // the keys are read from the source's slots
     initStringInfo(&scratch);
 
-    null_matches_nothing = boolVal(list_nth(fields(), kNullMatchesNothing));
+    null_matches_nothing = has(kNullMatchesNothing);
     keys = pg::make_array<Key>(list_length(plan->custom_exprs));
     for (int i = 0; i < list_length(plan->custom_exprs); ++i) {
         keys[i].value = ExecInitExpr(static_cast<Expr*>(list_nth(plan->custom_exprs, i)), &scan.ss.ps);
@@ -123,18 +60,114 @@ uint32 ExchangeNode::bucket_for(TupleTableSlot* input) {
     return hash ? policy::bucket_of(*hash, table.buckets) : next_for_null++ % table.buckets;
 }
 
+TupleTableSlot* ExchangeNode::next_input() {
+    if (!sampled.empty()) {
+        const char* packed = sampled.data();
+        sampled = sampled.subspan(buffer::RowPacker::size_of(packed));
+        return packer.unpack(packed, row);
+    }
+    TupleTableSlot* input = source_has_ended ? nullptr : ExecProcNode(source());
+    source_has_ended = TupIsNull(input);
+    return source_has_ended ? nullptr : input;
+}
+
+TupleTableSlot* ExchangeNode::pass_on() {
+    TupleTableSlot* input = next_input();
+    if (input == nullptr || input == row) {
+        return input;
+    }
+    slot_getallattrs(input);
+    const int columns = ExecClearTuple(row)->tts_tupleDescriptor->natts;
+    std::copy_n(input->tts_values, columns, row->tts_values);
+    std::copy_n(input->tts_isnull, columns, row->tts_isnull);
+    return ExecStoreVirtualTuple(row);
+}
+
+// The keys are counted by their hashes in a bitmap, which misses a few.
+bool ExchangeNode::sample() {
+    Assert(sampled.empty());
+    MemoryContext per_row = scan.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
+    MemoryContext memory = CurrentMemoryContext;
+    const std::span<uint64> seen = pg::make_array<uint64>(kSampleBits / 64);
+    StringInfoData rows;
+    initStringInfo(&rows);
+    size_t count = 0;
+    size_t keys_seen = 0;
+    MemoryContextSwitchTo(scan.ss.ps.state->es_query_cxt);
+    for (; count < (settings::force ? kForcedSampleRows : kSampleRows) && std::cmp_less(rows.len, buffer_bytes() / 2);
+         ++count) {
+        TupleTableSlot* input = next_input();
+        if (input == nullptr) {
+            break;
+        }
+        pg::in_context(per_row, [&] {
+            const uint32 bit = murmurhash32(hash_of(input).value_or(0)) % kSampleBits;
+            keys_seen += (seen[bit / 64] >> bit % 64 & 1) ^ 1;
+            seen[bit / 64] |= uint64{1} << bit % 64;
+            const auto size = static_cast<int>(packer.measure(input));
+            enlargeStringInfo(&rows, size);
+            packer.store(rows.data + std::exchange(rows.len, rows.len + size));
+        });
+        pg::reset_if_used(per_row);
+    }
+    MemoryContextSwitchTo(memory);
+    sampled = {rows.data, static_cast<size_t>(rows.len)};
+    return 2 * keys_seen <= count;
+}
+
 size_t ExchangeNode::spread(int participant) {
     Assert(store != nullptr && participant < table.participants);
     MemoryContext per_row = scan.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
     MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "braid spreader", ALLOCSET_SMALL_SIZES);
-    auto* spreader = pg::in_context(memory, [&] { return pg::make<Spreader>(store, table, participant, &packer); });
-    for (TupleTableSlot* input = ExecProcNode(source()); !TupIsNull(input); input = ExecProcNode(source())) {
-        pg::in_context(per_row, [&] { spreader->add(bucket_for(input), input); });
+    auto* spreader = pg::in_context(
+        memory, [&] { return pg::make<Spreader>(store, table, participant, &packer, has(kIgnoresDuplicates)); });
+    const bool makes_copies = list_nth(fields(), kCopies) != nullptr;
+    int64 serial = int64{participant} << kSerialBits;
+    while (TupleTableSlot* input = next_input()) {
+        pg::in_context(per_row, [&] {
+            if (makes_copies) {
+                spread_copies(spreader, input, serial++);
+            } else if (spreader->measure(input)) {
+                spreader->add(bucket_for(input));
+            }
+        });
         pg::reset_if_used(per_row);
     }
     const size_t used = spreader->finish();
     MemoryContextDelete(memory);
     return used;
+}
+
+// Each copy has NULL in the columns of the others.
+void ExchangeNode::spread_copies(Spreader* spreader, TupleTableSlot* input, int64 serial) {
+    slot_getallattrs(input);
+    const int columns = row->tts_tupleDescriptor->natts;
+    const int serial_column = intVal(list_nth(fields(), kSerialColumn));
+    for (const List* blank_columns : pg::each<const List*>(static_cast<List*>(list_nth(fields(), kCopies)))) {
+        ExecClearTuple(row);
+        std::copy_n(input->tts_values, columns, row->tts_values);
+        std::copy_n(input->tts_isnull, columns, row->tts_isnull);
+        if (serial_column >= 0) {
+            row->tts_values[serial_column] = Int64GetDatum(serial);
+        }
+        for (const int column : pg::each<int>(blank_columns)) {
+            row->tts_isnull[column] = true;
+        }
+        if (spreader->measure(ExecStoreVirtualTuple(row))) {
+            spreader->add(bucket_for(row));
+        }
+    }
+}
+
+void ExchangeNode::open_every_bucket() {
+    reads_every_bucket = true;
+    open({0, 0, 1, 0});
+}
+
+void ExchangeNode::forget_run() {
+    sampled = {};
+    source_has_ended = is_bypassed = reads_every_bucket = false;
+    rescan();
 }
 
 void ExchangeNode::open(const policy::BucketJob& next_job) {
@@ -151,6 +184,7 @@ void ExchangeNode::rescan() {
 }
 
 void ExchangeNode::rewind() {
+    job.bucket = reads_every_bucket ? 0 : job.bucket;
     writer = -1;
     pieces_seen = 0;
     next_piece = {};
@@ -162,7 +196,11 @@ bool ExchangeNode::load_next_piece() {
         CHECK_FOR_INTERRUPTS();
         while (next_piece.bytes == 0) {
             if (writer + 1 == table.participants) {
-                return false;
+                if (!reads_every_bucket || job.bucket + 1 == table.buckets) {
+                    return false;
+                }
+                ++job.bucket;
+                writer = -1;
             }
             next_piece = table.at(++writer, job.bucket).last_piece;
         }
@@ -227,6 +265,9 @@ bool ExchangeNode::load_rows() {
 }
 
 TupleTableSlot* ExchangeNode::next() {
+    if (is_bypassed) {
+        return pass_on();
+    }
     if (unread.empty() && !load_rows()) {
         return ExecClearTuple(row);
     }

@@ -56,12 +56,28 @@ bool is_result_of_fallible_sub_query(const PlannerInfo* root, const Node* node) 
     return false;
 }
 
+// The server's path for grouping sets cannot say that it is partial, though its executor can do that.
+void split_grouping_sets(Plan* plan) {
+    if (!IsA(plan, Agg) || castNode(Agg, plan)->groupingSets == NIL) {
+        return;
+    }
+    for (const TargetEntry* column : pg::each<const TargetEntry*>(plan->targetlist)) {
+        if (IsA(column->expr, Aggref)) {
+            castNode(Agg, plan)->aggsplit = castNode(Aggref, column->expr)->aggsplit;
+        }
+    }
+}
+
 // The node returns its child's rows as they are. Its own lists only let the planner resolve what refers to it.
 template <typename State>
 Plan* make_plan(PlannerInfo* /*root*/, RelOptInfo* /*rel*/, CustomPath* path, List* target_list, List* /*clauses*/,
                 List* children) {
     CustomScan* node = State::Methods::make_plan();
-    outerPlan(node) = static_cast<Plan*>(linitial(children));
+    if (children != NIL) {
+        outerPlan(node) = static_cast<Plan*>(linitial(children));
+        innerPlan(node) = list_length(children) > 1 ? static_cast<Plan*>(lsecond(children)) : nullptr;
+        split_grouping_sets(outerPlan(node));
+    }
     node->scan.plan.targetlist = target_list;
     node->custom_scan_tlist = pg::copy_node(target_list);
     if (path->custom_private != NIL) {
@@ -72,7 +88,7 @@ Plan* make_plan(PlannerInfo* /*root*/, RelOptInfo* /*rel*/, CustomPath* path, Li
 }
 
 template <typename State>
-CustomPath* make_path(RelOptInfo* rel, Path* child) {
+CustomPath* make_path(RelOptInfo* rel, const Path* child) {
     static constexpr CustomPathMethods kMethods{State::kName, make_plan<State>, nullptr};
     CustomPath* path = makeNode(CustomPath);
     path->path = *child;
@@ -84,6 +100,22 @@ CustomPath* make_path(RelOptInfo* rel, Path* child) {
     path->custom_paths = pg::list_of({child});
     path->methods = &kMethods;
     return path;
+}
+
+// The planner would put the relation's conditions on a custom scan once more.
+RelOptInfo* without_conditions(const RelOptInfo* rel) {
+    auto* copy = pg::make<RelOptInfo>(*rel);
+    copy->baserestrictinfo = NIL;
+    return copy;
+}
+
+bool is_equal_by_bytes(const Node* value, const SortGroupClause* clause) {
+    constexpr std::array<Oid, 12> kTypes{BOOLOID,      INT2OID,        INT4OID, INT8OID,  OIDOID,  DATEOID,
+                                         TIMESTAMPOID, TIMESTAMPTZOID, UUIDOID, BYTEAOID, TEXTOID, VARCHAROID};
+    const Oid type = getBaseType(exprType(value));
+    const Oid collation = exprCollation(value);
+    return std::ranges::count(kTypes, type) > 0 && clause->eqop == lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr &&
+           (!type_is_collatable(type) || (OidIsValid(collation) && get_collation_isdeterministic(collation)));
 }
 
 }  // namespace
@@ -110,6 +142,14 @@ Keys Keys::of_clauses(const List* clauses, List* target_list) {
     return keys;
 }
 
+Keys Keys::of_columns(const List* clauses, const PathTarget* target) {
+    Keys keys;
+    for (const SortGroupClause* clause : pg::each<const SortGroupClause*>(clauses)) {
+        keys.add_if_hashable(column_for(clause, target), clause);
+    }
+    return keys;
+}
+
 Division Division::of(PlannerInfo* root, const Path* input, const Keys& keys, double more_bytes) {
     Division division{};
     division.buckets =
@@ -122,6 +162,12 @@ Division Division::of(PlannerInfo* root, const Path* input, const Keys& keys, do
     }
     division.busiest_share = std::max({1 / divisor_of(input), 1 / division.filled_buckets, commonest});
     return division;
+}
+
+Division Division::even(const Path* input, double more_bytes) {
+    const uint32 buckets =
+        policy::bucket_count(total_bytes(input) + more_bytes, input->parallel_workers + 1, buffer_bytes());
+    return {buckets, static_cast<double>(buckets), 1 / divisor_of(input)};
 }
 
 Path* partial_input(const RelOptInfo* rel) {
@@ -142,13 +188,12 @@ bool is_fit_for_workers(PlannerInfo* root, const void* expressions) {
 }
 
 Path* make_exchange_path(Path* input, const Keys& keys, const Division& division) {
-    // A copy without the relation's conditions, which the planner would put on a custom scan once more.
-    auto* rel = pg::make<RelOptInfo>(*input->parent);
-    rel->baserestrictinfo = NIL;
-    CustomPath* path = make_path<ExchangeNode>(rel, input);
-    path->custom_private = pg::list_of({keys.values, keys.hash_functions, keys.collations,
-                                        makeBoolean(keys.null_matches_nothing), makeInteger(division.buckets),
-                                        makeBoolean(keys.drops_duplicates), makeInteger(keys.group_columns)});
+    CustomPath* path = make_path<ExchangeNode>(without_conditions(input->parent), input);
+    path->custom_private =
+        pg::list_of({keys.values, keys.hash_functions, keys.collations, makeBoolean(keys.null_matches_nothing),
+                     makeInteger(division.buckets), makeBoolean(keys.drops_duplicates), makeInteger(keys.group_columns),
+                     makeBoolean(keys.drops_duplicates || keys.ignores_duplicates), makeBoolean(keys.may_be_bypassed),
+                     keys.copies, makeInteger(keys.serial_column)});
     const double pages = total_bytes(input) / divisor_of(input) / BLCKSZ;
     const Cost per_row = kRowCost * cpu_tuple_cost + list_length(keys.values) * cpu_operator_cost;
     path->path.total_cost = input->total_cost + input->rows * per_row + pages * seq_page_cost;
@@ -169,6 +214,50 @@ Path* make_loop_path(RelOptInfo* rel, Path* body, Cost filling_cost, const Divis
         path->total_cost *= kForcedDiscount;
     }
     return path;
+}
+
+void add_second_plan(Path* loop, Path* body) {
+    castNode(CustomPath, loop)->custom_paths = lappend(castNode(CustomPath, loop)->custom_paths, body);
+}
+
+Path* make_bypass_path(const Path* input) {
+    CustomPath* path = make_path<BypassNode>(without_conditions(input->parent), input);
+    path->custom_paths = NIL;
+    return &path->path;
+}
+
+SortGroupClause* add_key_column(PlannerInfo* root, PathTarget* target, Expr* value) {
+    Index last = 0;
+    for (const TargetEntry* column : pg::each<const TargetEntry*>(root->processed_tlist)) {
+        last = std::max(last, column->ressortgroupref);
+    }
+    for (int i = 0; i < list_length(target->exprs); ++i) {
+        last = std::max(last, get_pathtarget_sortgroupref(target, i));
+    }
+    add_column_to_pathtarget(target, value, last + 1);
+    return clause_for(exprType(pg::as_node(value)), last + 1);
+}
+
+SortGroupClause* clause_for(Oid type, Index reference) {
+    SortGroupClause* clause = makeNode(SortGroupClause);
+    clause->tleSortGroupRef = reference;
+    get_sort_group_operators(type, false, true, false, &clause->sortop, &clause->eqop, nullptr, &clause->hashable);
+    return clause;
+}
+
+bool are_equal_by_bytes(const PathTarget* target, List* clauses) {
+    for (const SortGroupClause* clause : pg::each<const SortGroupClause*>(clauses)) {
+        if (!is_equal_by_bytes(column_for(clause, target), clause)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+Node* column_for(const SortGroupClause* clause, const PathTarget* target) {
+    const std::span<const Index> references(target->sortgrouprefs, list_length(target->exprs));
+    return static_cast<Node*>(list_nth(
+        target->exprs, static_cast<int>(std::ranges::find(references, clause->tleSortGroupRef) - references.begin())));
 }
 
 // They become the node's custom_exprs, which it never evaluates.

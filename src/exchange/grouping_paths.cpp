@@ -10,27 +10,43 @@ namespace {
 
 Path* cheaper(Path* a, Path* b) { return a == nullptr || (b != nullptr && b->total_cost < a->total_cost) ? b : a; }
 
+// It runs only if the groups prove to be few, whatever the estimate.
+Path* aggregate_in_two_steps(PlannerInfo* root, const Path* input, RelOptInfo* output, Node* having,
+                             const Division& division) {
+    constexpr double kFewGroups = 1000;
+    Path* partial = pg::partial_aggregate(root, output, make_bypass_path(input), having, kFewGroups);
+    Path* exchange =
+        make_exchange_path(partial, Keys::of_clauses(pg::group_clauses(root), root->processed_tlist), division);
+    return pg::final_aggregate(root, output, exchange, having, clamp_row_est(kFewGroups / division.buckets));
+}
+
 void add_whole_groups_path(PlannerInfo* root, Path* input, RelOptInfo* output, const GroupPathExtraData* extra) {
     List* clauses = pg::group_clauses(root);
-    const Keys keys = Keys::of_clauses(clauses, root->processed_tlist);
+    Keys keys = Keys::of_clauses(clauses, root->processed_tlist);
     if (keys.values == NIL || output->pathlist == NIL) {
         return;
     }
     const Division division = Division::of(root, input, keys);
-    const double groups = clamp_row_est(groups_of(root, clauses, total_rows(input)) / division.filled_buckets);
-    const AggClauseCosts costs = costs_of(root, AGGSPLIT_SIMPLE);
+    const double groups = clamp_row_est(pg::groups_of(root, clauses, total_rows(input)) / division.filled_buckets);
+    const AggClauseCosts costs = pg::costs_of(root, AGGSPLIT_SIMPLE);
+    const bool can_hash = (extra->flags & GROUPING_CAN_USE_HASH) != 0 && enable_hashagg;
+    // A sub-query cannot be in two places of a plan.
+    keys.may_be_bypassed = can_hash && (extra->flags & GROUPING_CAN_PARTIAL_AGG) != 0 &&
+                           !contain_subplans(pg::as_node(pg::list_of({output->reltarget->exprs, extra->havingQual})));
     Path* exchange = make_exchange_path(input, keys, division);
     const auto aggregate = [&](Path* rows, AggStrategy strategy) {
         return &create_agg_path(root, output, rows, output->reltarget, strategy, AGGSPLIT_SIMPLE, clauses,
                                 reinterpret_cast<List*>(extra->havingQual), &costs, groups)
                     ->path;
     };
-    const bool can_hash = (extra->flags & GROUPING_CAN_USE_HASH) != 0 && enable_hashagg;
     const bool can_sort = (extra->flags & GROUPING_CAN_USE_SORT) != 0 && enable_sort;
     if (Path* body =
             cheaper(can_hash ? aggregate(exchange, AGG_HASHED) : nullptr,
                     can_sort ? aggregate(sorted(root, output, exchange, root->group_pathkeys), AGG_SORTED) : nullptr)) {
         Path* loop = make_loop_path(output, body, exchange->total_cost, division);
+        if (keys.may_be_bypassed) {
+            add_second_plan(loop, aggregate_in_two_steps(root, input, output, extra->havingQual, division));
+        }
         credit_inner_sorts(root, loop, input, groups * division.filled_buckets, division.busiest_share);
         offer(root, output, loop, static_cast<Path*>(linitial(output->pathlist))->rows);
     }
@@ -50,24 +66,18 @@ Path* sorted(PlannerInfo* root, RelOptInfo* rel, Path* path, List* order) {
     return order == NIL ? path : &create_sort_path(root, rel, path, order, -1)->path;
 }
 
-double groups_of(PlannerInfo* root, List* clauses, double rows) {
-    List* values = get_sortgrouplist_exprs(clauses, root->processed_tlist);
-    return clauses == NIL ? 1 : estimate_num_groups(root, values, rows, nullptr, nullptr);
-}
-
-AggClauseCosts costs_of(PlannerInfo* root, AggSplit split) {
-    AggClauseCosts costs{};
-    get_agg_clause_costs(root, split, &costs);
-    return costs;
-}
-
 void add_grouping_paths(PlannerInfo* root, RelOptInfo* input_rel, RelOptInfo* output, const GroupPathExtraData* extra) {
     Path* input = partial_input(input_rel);
-    if (input == nullptr || extra == nullptr || !output->consider_parallel || root->parse->groupingSets != NIL ||
+    if (input == nullptr || extra == nullptr || !output->consider_parallel ||
         !is_fit_for_workers(root, pg::list_of({output->reltarget->exprs, extra->havingQual}))) {
         return;
     }
+    if (root->parse->groupingSets != NIL) {
+        add_grouping_sets_path(root, input, output, extra);
+        return;
+    }
     add_whole_groups_path(root, input, output, extra);
+    add_several_values_path(root, input, output, extra);
     add_spread_values_path(root, input, output, extra);
 }
 
@@ -79,6 +89,7 @@ void add_distinct_paths(PlannerInfo* root, RelOptInfo* input_rel, RelOptInfo* ou
         return;
     }
     Keys keys = Keys::of_clauses(clauses, root->processed_tlist);
+    keys.ignores_duplicates = true;
     keys.group_columns = root->parse->hasDistinctOn ? list_length(root->distinct_pathkeys) : 0;
     const bool can_hash = !root->parse->hasDistinctOn && grouping_is_hashable(clauses) && enable_hashagg;
     if (keys.values == NIL || (!can_hash && (root->distinct_pathkeys == NIL || !enable_sort))) {

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "bench/database.hpp"
+#include "bench/tables.hpp"
 
 namespace bench {
 namespace {
@@ -31,6 +32,15 @@ std::string even_table(std::int64_t rows, int partitions) {
         FROM generate_series(1, )" +
            std::to_string(rows) + ") g;";
 }
+
+// Its server is the benchmark's own.
+const std::string foreign_partition = R"(
+    CREATE TABLE archive AS SELECT id, 32 AS p, u, ts, v, note FROM t LIMIT 20000;
+    CREATE EXTENSION postgres_fdw;
+    DO $$ BEGIN EXECUTE format('CREATE SERVER self FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host %L, port %L, dbname %L)',
+                               current_setting('unix_socket_directories'), current_setting('port'), current_database()); END $$;
+    CREATE USER MAPPING FOR CURRENT_USER SERVER self;
+    CREATE FOREIGN TABLE t32 PARTITION OF t FOR VALUES IN (32) SERVER self OPTIONS (table_name 'archive');)";
 
 // An aggregate that cannot be split, over some partitions of t.
 std::string indivisible(int first, int count) {
@@ -96,7 +106,8 @@ void require_parallel_node(Connection& session, const ReadCase& workload) {
 std::vector<ReadCase> read_cases(std::int64_t rows) {
     if (const char* folder = std::getenv("BRAID_TPCH")) return tpch_cases(folder);
     const std::string even = even_table(3 * rows, 32) + "CREATE TABLE other AS SELECT g::bigint AS id, g % 100 AS w" +
-                             " FROM generate_series(1, " + std::to_string(2 * rows) + ") g;";
+                             " FROM generate_series(1, " + std::to_string(2 * rows) + ") g;" + hot(rows) +
+                             "CREATE TABLE named AS SELECT id, md5(id::text) AS name FROM other;";
     const std::string one_worker = "SET max_parallel_workers_per_gather = 1;";
     // The last digits of a sum of floats depend on the order of its terms.
     const std::string plain = "SELECT count(*), sum(v)::real FROM t";
@@ -115,13 +126,13 @@ std::vector<ReadCase> read_cases(std::int64_t rows) {
          .settings = "SET parallel_setup_cost = 0",
          .query = "SELECT * FROM t WHERE id = 1 LIMIT 1"},
         {.name = "distinct",
-         .target = 2.5,
+         .target = 3.0,
          .setup = even,
          .query = "SELECT p, count(DISTINCT u) FROM t GROUP BY p",
          .rival = "SELECT p, count(*) FROM (SELECT p, u FROM t GROUP BY p, u) pairs GROUP BY p",
          .node = "BraidExchange"},
         {.name = "distinct_text",
-         .target = 2.5,
+         .target = 3.0,
          .setup = even,
          .query = "SELECT count(DISTINCT note) FROM t",
          .rival = "SELECT count(*) FROM (SELECT note FROM t GROUP BY note) notes",
@@ -133,7 +144,7 @@ std::vector<ReadCase> read_cases(std::int64_t rows) {
              "SELECT count(*), sum(s)::real, max(n) FROM (SELECT u, sum(v) s, count(*) n FROM t GROUP BY u) groups",
          .node = "BraidExchange"},
         {.name = "window",
-         .target = 2.5,
+         .target = 3.0,
          .setup = even,
          .query = "SELECT count(*), sum(id) FROM (SELECT id, row_number() OVER (PARTITION BY u ORDER BY ts DESC) n"
                   " FROM t) numbered WHERE n = 1",
@@ -155,6 +166,57 @@ std::vector<ReadCase> read_cases(std::int64_t rows) {
          .query = "SELECT count(*), sum(m)::real FROM (SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY v) m FROM t"
                   " GROUP BY CASE WHEN id % 20 = 0 THEN u END) groups",
          .node = "BraidExchange"},
+        {.name = "two_distinct",
+         .target = 2.5,
+         .setup = even,
+         .query = "SELECT count(DISTINCT u), count(DISTINCT note) FROM t",
+         .node = "BraidExchange"},
+        {.name = "rollup",
+         .target = 2.0,
+         .setup = even,
+         .query = "SELECT count(*), sum(s)::real FROM (SELECT sum(v) s FROM t GROUP BY ROLLUP (p, u % 30000)) groups",
+         .node = "BraidExchange"},
+        {.name = "union",
+         .target = 2.0,
+         .setup = even,
+         .query = "SELECT count(*) FROM (SELECT u, p FROM t UNION SELECT u, p FROM hot) pairs",
+         .node = "BraidExchange"},
+        {.name = "except",
+         .target = 2.0,
+         .setup = even,
+         .query = "SELECT count(*) FROM (SELECT u, p FROM t EXCEPT SELECT u, p FROM hot) pairs",
+         .node = "BraidExchange"},
+        {.name = "wide_join",
+         .target = 1.3,
+         .setup = even,
+         .query = "SELECT count(*), max(name) FROM t JOIN named USING (id)",
+         .node = "BraidHashJoin"},
+        // The planner takes the keys to be independent, and the filters to keep nearly all rows or 0.5% of them.
+        {.name = "fewer_groups",
+         .target = 0.95,
+         .setup = even,
+         .query = "SELECT count(*), sum(n) FROM (SELECT count(*) n FROM t GROUP BY u % 9000, u % 3) groups",
+         .node = ""},
+        {.name = "smaller_side",
+         .target = 0.95,
+         .setup = even,
+         .query = "SELECT count(*), max(name) FROM t JOIN named USING (id) WHERE named.id % 100 / 99 <> 0",
+         .node = ""},
+        {.name = "more_rows",
+         .target = 0.95,
+         .setup = even,
+         .query = "SELECT count(DISTINCT u) FROM t WHERE id % 2 = 0",
+         .node = ""},
+        {.name = "foreign_partition",
+         .target = 1.6,
+         .setup = even_table(3 * rows, 32) + "COMMIT;" + foreign_partition,
+         .query = "SELECT count(*), max(md5(note)) FROM t"},
+        {.name = "lazy_start",
+         .target = 1.3,
+         .setup = even_table(rows, 2000),
+         .settings = "SET plan_cache_mode = force_generic_plan; PREPARE total (int) AS SELECT count(*), sum(v)::real "
+                     "FROM t WHERE id > $1",
+         .query = "EXECUTE total (0)"},
         {.name = "plain1000", .target = 0.97, .setup = even_table(3 * rows, 1000), .query = plain},
         {.name = "planning",
          .target = 0.97,

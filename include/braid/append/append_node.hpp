@@ -19,6 +19,9 @@ static_assert(std::is_trivially_copyable_v<Board> && std::is_trivially_copyable_
 
 // BraidAppend. Its plan lies over the server's own Append, whose state it keeps out of sight: that starts, prunes,
 // rescans and ends the sub-plans, and this node only chooses which one to run.
+//
+// In a worker that Append has a stand-in for each plain scan, which is started only when the worker enters it. A
+// sub-plan that is not parallel safe is the leader's, and no worker ever starts it.
 struct AppendNode {
     static constexpr const char* kName = "BraidAppend";
     using Methods = pg::CustomNode<AppendNode>;
@@ -28,11 +31,16 @@ struct AppendNode {
     // By position in the plan, which is the same in every process. Null where pruned at start-up.
     std::span<PlanState*> children;
     std::span<bool> runnable;
-    Board* board;  // points to own_board unless there is shared memory
+    List* started_late;
+    int start_flags;
+    shm_toc* shared_contents;  // in a worker
+    Board* board;              // points to own_board unless there is shared memory
     Board* own_board;
     policy::SubplanChooser chooser;
     PlanState* current;
     bool has_begun;
+    bool has_ended;
+    bool has_leaders_subplans;
     bool rescan_is_due;
 
     // Set in the leader, by link_to_gathers().
@@ -52,14 +60,22 @@ struct AppendNode {
     }
     void create_shared(ParallelContext* context, void* memory);
     void reset_shared(void* memory);
-    void attach_shared(void* memory) { board = static_cast<Board*>(memory); }
+    void attach_shared(void* memory, shm_toc* contents) {
+        board = static_cast<Board*>(memory);
+        shared_contents = contents;
+    }
 
-    [[nodiscard]] const Append* append_plan() const { return castNode(Append, inner->ps.plan); }
+    [[nodiscard]] const Append* append_plan() const { return castNode(Append, outerPlan(scan.ss.ps.plan)); }
+    [[nodiscard]] Plan* plan_at(size_t position) const {
+        return static_cast<Plan*>(list_nth(append_plan()->appendplans, static_cast<int>(position)));
+    }
+    [[nodiscard]] ParallelBlockTableScanDesc block_scan_at(size_t position) const;
     [[nodiscard]] std::span<policy::Subplan> subplans() const { return {board->subplans(), children.size()}; }
 
     void reset_board();
     void start_scan();
     bool choose_next();
+    PlanState* started_child(size_t position);
     void stop_everyone();
 };
 

@@ -4,28 +4,11 @@
 #include "braid/exchange/distinct_rows.hpp"
 #include "braid/exchange/first_rows.hpp"
 #include "braid/exchange/piece_store.hpp"
+#include "braid/exchange/spreader.hpp"
 #include "braid/pg/custom_node.hpp"
 #include "braid/policy/bucket_schedule.hpp"
 
 namespace braid::exchange {
-
-// What one participant has put into one bucket.
-struct BucketShare {
-    PiecePlace last_piece;
-    uint64 rows;
-    uint64 bytes;
-};
-
-// One input's shares: a row of buckets for each participant.
-struct ShareTable {
-    BucketShare* shares;
-    uint32 buckets;
-    int participants;
-
-    [[nodiscard]] BucketShare& at(int participant, uint32 bucket) const {
-        return shares[participant * buckets + bucket];
-    }
-};
 
 // What the last run did, for EXPLAIN ANALYZE.
 struct ExchangeReport {
@@ -36,10 +19,8 @@ struct ExchangeReport {
     uint64 peak_memory_bytes;
     uint64 spilled_bytes;
     uint64 split_buckets;
+    bool is_bypassed;
 };
-
-// How much memory one participant's bucket buffers take.
-size_t buffer_bytes();
 
 // BraidExchange. The BucketLoop above has it spread its input over the buckets, and later points it at one bucket
 // at a time, whose rows it returns.
@@ -54,7 +35,18 @@ struct ExchangeNode {
     };
 
     // In custom_private.
-    enum Field { kHashFunctions, kCollations, kNullMatchesNothing, kBuckets, kDropsDuplicates, kGroupColumns };
+    enum Field {
+        kHashFunctions,
+        kCollations,
+        kNullMatchesNothing,
+        kBuckets,
+        kDropsDuplicates,
+        kGroupColumns,
+        kIgnoresDuplicates,
+        kMayBeBypassed,
+        kCopies,
+        kSerialColumn
+    };
 
     CustomScanState scan;
     std::span<Key> keys;
@@ -65,6 +57,7 @@ struct ExchangeNode {
     PieceStore* store;
     ShareTable table;
     policy::BucketJob job;
+    bool reads_every_bucket;
     bool has_begun_bucket;
     int writer;  // whose pieces it is reading
     uint32 pieces_seen;
@@ -75,6 +68,10 @@ struct ExchangeNode {
     DistinctRows* distinct;  // null unless it drops duplicates
     FirstRows* first;        // null unless only each group's first rows are wanted
     TupleTableSlot* row;
+
+    std::span<char> sampled;  // packed rows that come before the rest of the source's
+    bool source_has_ended;
+    bool is_bypassed;  // it returns the source's rows as they come
 
     void begin(EState* estate, int flags);
     TupleTableSlot* next();
@@ -88,9 +85,20 @@ struct ExchangeNode {
 
     // Tells it of a sort that takes its rows as they are.
     void feed(const Sort* sort);
+    // Reads the first rows into the current memory context, and tells whether most of them repeat a key.
+    bool sample();
     // Runs the source to its end. Returns the bytes of buffer that it used.
     size_t spread(int participant);
     void open(const policy::BucketJob& next_job);
+    void open_every_bucket();
+    void forget_run();
+
+    // Null at the end.
+    TupleTableSlot* next_input();
+    // The same, in `row`.
+    TupleTableSlot* pass_on();
+    void spread_copies(Spreader* spreader, TupleTableSlot* input, int64 serial);
+    [[nodiscard]] bool has(Field flag) const { return boolVal(list_nth(fields(), flag)); }
 
     // Nothing for a key that matches no other.
     std::optional<uint32> hash_of(TupleTableSlot* input);
@@ -101,6 +109,20 @@ struct ExchangeNode {
     bool load_next_piece();
     bool load_distinct_rows();
     bool load_first_rows();
+};
+
+// The foot of the plan that a BraidBuckets runs if its exchange is bypassed. It returns that exchange's input.
+struct BypassNode {
+    static constexpr const char* kName = "BraidBypass";
+    using Methods = pg::CustomNode<BypassNode>;
+
+    CustomScanState scan;
+    ExchangeNode* exchange;
+
+    void begin(EState* /*estate*/, int /*flags*/) { scan.ss.ps.resultops = &TTSOpsVirtual; }
+    [[nodiscard]] TupleTableSlot* next() const { return exchange->pass_on(); }
+    void rescan() {}
+    void end() {}
 };
 
 void explain_report(const ExchangeReport& report, uint32 buckets, ExplainState* output);

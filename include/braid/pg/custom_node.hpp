@@ -72,8 +72,13 @@ private:
             methods.ReInitializeDSMCustomScan = [](CustomScanState* node, ParallelContext* /*context*/, void* memory) {
                 state_of(node)->reset_shared(memory);
             };
-            methods.InitializeWorkerCustomScan = [](CustomScanState* node, shm_toc* /*contents*/, void* memory) {
-                state_of(node)->attach_shared(memory);
+            methods.InitializeWorkerCustomScan = [](CustomScanState* node, [[maybe_unused]] shm_toc* contents,
+                                                    void* memory) {
+                if constexpr (requires(State state) { state.attach_shared(nullptr, nullptr); }) {
+                    state_of(node)->attach_shared(memory, contents);
+                } else {
+                    state_of(node)->attach_shared(memory);
+                }
             };
         }
         return methods;

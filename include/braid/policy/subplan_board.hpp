@@ -16,6 +16,7 @@ struct Subplan {
 
     int32_t participants = 0;  // that have ever entered
     bool exhausted = false;
+    bool is_block_scan = false;  // a parallel sequential scan of a heap, and nothing more
 };
 
 // What one participant knows of the sub-plans.

@@ -48,6 +48,16 @@ bool has_unknown_size(Node* node) {
     return IsA(node, TableFunc) || (IsA(node, CommonTableExpr) && castNode(CommonTableExpr, node)->cterecursive);
 }
 
+// Most queries can be ruled out without a look at their expressions.
+bool may_have_unknown_size(const Query* query) {
+    bool may = query->hasTargetSRFs || query->hasSubLinks || query->cteList != NIL;
+    for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(query->rtable)) {
+        may = may || entry->rtekind == RTE_FUNCTION || entry->rtekind == RTE_TABLEFUNC ||
+              (entry->rtekind == RTE_SUBQUERY && may_have_unknown_size(entry->subquery));
+    }
+    return may;
+}
+
 bool is_random(Node* node) {
     if (IsA(node, TableSampleClause)) {
         return castNode(TableSampleClause, node)->repeatable == nullptr;
@@ -136,9 +146,10 @@ const Node* function_run_before_first_row(const Query* query) {
 
 }  // namespace
 
+bool size_is_a_guess(const Query* query) { return may_have_unknown_size(query) && has_node(query, has_unknown_size); }
+
 SourceTraits SourceTraits::of(Query* query) {
     SourceTraits traits;
-    traits.size_is_a_guess = has_node(query, has_unknown_size);
     pg::visit_nodes(pg::as_node(query), [&](Node* node) {
         traits.is_sorted = traits.is_sorted || (IsA(node, Query) && castNode(Query, node)->sortClause != NIL);
         return !IsA(node, SubLink);

@@ -64,7 +64,7 @@ std::optional<NewTableNode::Details> plan_new_table(QueryDesc* query, const pg::
     WriteRequest& request = details.request;
     const bool repays_workers = stock->parallelModeNeeded || is_sure_to_repay_workers(stock->planTree, 0);
     request.known_large = settings::force || (stock->planTree->plan_rows >= kKnownLargeRows && repays_workers);
-    const bool may_be_large = stock->planTree->plan_rows >= kFewRows || is_costly || traits.size_is_a_guess;
+    const bool may_be_large = stock->planTree->plan_rows >= kFewRows || is_costly || size_is_a_guess(call.query);
     if (!request.known_large && (stock->parallelModeNeeded || !may_be_large)) {
         return std::nullopt;
     }

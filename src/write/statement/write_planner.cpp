@@ -95,8 +95,8 @@ void add_parallel_statement(PlannedWrite* details, PlannedStmt* stock, const pg:
 
 bool is_costly(const ModifyTable* write) { return write->plan.total_cost >= parallel_setup_cost; }
 
-bool may_be_large(const ModifyTable* write, bool size_is_a_guess) {
-    return settings::force || outerPlan(write)->plan_rows >= kFewRows || is_costly(write) || size_is_a_guess;
+bool may_be_large(const ModifyTable* write, bool is_guess) {
+    return settings::force || outerPlan(write)->plan_rows >= kFewRows || is_costly(write) || is_guess;
 }
 
 bool repays_workers(const ModifyTable* write, const PlannedStmt* statement) {
@@ -107,29 +107,43 @@ bool repays_workers(const ModifyTable* write, const PlannedStmt* statement) {
 }
 
 PlannedWrite details_for(const ModifyTable* write, const PlannedStmt* statement, const StatementCode& code,
-                         const SourceTraits& traits, int options) {
+                         bool is_guess, int options) {
     PlannedWrite details;
     details.code = code;
     details.caller_allows_workers = (options & CURSOR_OPT_PARALLEL_OK) != 0;
-    details.known_large = settings::force || (settings::expects_bulk_loads && !traits.size_is_a_guess) ||
+    details.known_large = settings::force || (settings::expects_bulk_loads && !is_guess) ||
                           (outerPlan(write)->plan_rows >= kKnownLargeRows && repays_workers(write, statement));
     return details;
 }
 
-// The planner scribbles on the query, so all reading of it comes first. A long VALUES list is not worth a copy.
+// 0 unless the source is a VALUES list.
+int listed_rows(const Query* insert) {
+    const RangeTblEntry* last = llast_node(RangeTblEntry, insert->rtable);
+    return last->rtekind == RTE_VALUES ? list_length(last->values_lists) : 0;
+}
+
+// The planner scribbles on the query. Most loads are small, so nothing but a copy comes before the estimate. A long
+// VALUES list is quicker to read than to copy.
 PlannedStmt* plan_insert(Query* query, const char* text, int options, ParamListInfo parameters) {
-    const SourceTraits traits = SourceTraits::of(query);
-    StatementCode code = code_of(query, traits.early_function);
-    Query* spare = traits.may_be_split && query->onConflict == nullptr ? pg::copy_node(query) : nullptr;
+    const int listed = listed_rows(query);
+    if (listed > 0 && listed < kFewRows && !settings::force) {
+        return plan_as_usual(query, text, options, parameters);
+    }
+    StatementCode code = listed > 0 ? code_of(query, nullptr) : StatementCode{};
+    Query* spare = listed > 0 ? nullptr : pg::copy_node(query);
     PlannedStmt* stock = plan_as_usual(query, text, options, parameters);
+
     // Another extension may have taken the statement over.
     auto* insert = reinterpret_cast<ModifyTable*>(stock->planTree);
-    if (!IsA(insert, ModifyTable) || !may_be_large(insert, traits.size_is_a_guess)) {
+    const bool is_guess = spare != nullptr && size_is_a_guess(spare);
+    if (!IsA(insert, ModifyTable) || !may_be_large(insert, is_guess)) {
         return stock;
     }
+    const SourceTraits traits = spare != nullptr ? SourceTraits::of(spare) : SourceTraits{};
+    code = spare != nullptr ? code_of(spare, traits.early_function) : code;
     collect_omitted_columns(query, &code.source);
-    PlannedWrite details = details_for(insert, stock, code, traits, options);
-    if (spare != nullptr && (details.known_large || repays_workers(insert, stock)) &&
+    PlannedWrite details = details_for(insert, stock, code, is_guess, options);
+    if (traits.may_be_split && query->onConflict == nullptr && (details.known_large || repays_workers(insert, stock)) &&
         !parallel_plan_could_differ(spare, stock)) {
         add_parallel_statement(&details, stock, {plan_as_usual, spare, text, options, parameters});
     }
@@ -140,13 +154,12 @@ PlannedStmt* plan_insert(Query* query, const char* text, int options, ParamListI
 // For all other statements that write. Most change one row, so nothing but the copy comes before the estimate.
 PlannedStmt* plan_changes(Query* query, const char* text, int options, ParamListInfo parameters) {
     Query* spare = pg::copy_node(query);
-    const bool reads_more = list_length(query->rtable) > 1 || query->cteList != NIL || query->hasSubLinks;
     PlannedStmt* stock = plan_as_usual(query, text, options, parameters);
 
     std::optional<StatementCode> code;
-    const SourceTraits traits = reads_more ? SourceTraits::of(spare) : SourceTraits{};
+    const bool is_guess = size_is_a_guess(spare);
     for (ModifyTable* write : pg::each<ModifyTable*>(pg::writes_of(stock))) {
-        if (!may_be_large(write, traits.size_is_a_guess) ||
+        if (!may_be_large(write, is_guess) ||
             (spare->jointree->quals != nullptr &&
              pg::has_node(spare->jointree->quals, [](Node* node) { return IsA(node, CurrentOfExpr); }))) {
             continue;
@@ -159,7 +172,7 @@ PlannedStmt* plan_changes(Query* query, const char* text, int options, ParamList
                 }
             });
         }
-        PlannedWrite details = details_for(write, stock, *code, traits, options);
+        PlannedWrite details = details_for(write, stock, *code, is_guess, options);
         if (!spare->hasModifyingCTE && spare->returningList == NIL && details.caller_allows_workers &&
             (settings::force || is_costly(write))) {
             details.query = spare;

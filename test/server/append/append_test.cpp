@@ -141,6 +141,61 @@ BOOST_AUTO_TEST_CASE(no_late_joiner_repeats_a_private_hash_build) {
     BOOST_TEST(hash_builds_with_join_held_at(1000) == "[2]");
 }
 
+BOOST_AUTO_TEST_CASE(a_worker_opens_only_the_leaves_that_it_enters) {
+    create_leaves(8);
+    use_workers(2, false);
+    Gate gate(*this, 1);
+    db.send("SELECT count(*) FROM t WHERE " + gate.condition());
+    wait_until_held(2);
+    BOOST_TEST(count_rows(observer,
+                          "pg_locks JOIN pg_stat_activity USING (pid) "
+                          "WHERE backend_type = 'parallel worker' AND relation::regclass::text ~ '^t[0-9]$'") == 2);
+    gate.open();
+    BOOST_TEST(finish() == "66000");
+}
+
+BOOST_AUTO_TEST_CASE(small_leaves_keep_the_workers_that_stock_plans) {
+    create_leaves(8);
+    stop_forcing(db);
+    db.exec(
+        "CREATE FUNCTION costly(int) RETURNS bool LANGUAGE plpgsql PARALLEL SAFE COST 10000 AS 'BEGIN RETURN true; "
+        "END'");
+    use_workers(4, true);
+    BOOST_TEST(contains(result_text(db.exec("EXPLAIN SELECT count(*) FROM t WHERE costly(id)")), "Workers Planned: 4"));
+}
+
+// A worker that opened either of those children would fail.
+BOOST_AUTO_TEST_CASE(foreign_and_temporary_children_are_the_leaders_and_the_rest_stays_parallel) {
+    stop_forcing(db);
+    db.exec(compose(R"(
+        CREATE EXTENSION postgres_fdw;
+        CREATE SERVER self FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{}', port '{}', dbname '{}', async_capable 'true');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER self OPTIONS (user 'postgres');
+        CREATE TABLE archive AS SELECT -id AS id, 9 AS k FROM generate_series(1, 100) id;
+        CREATE TABLE t AS SELECT id, id % 3 AS k FROM generate_series(1, 400000) id;
+        CREATE FOREIGN TABLE far () INHERITS (t) SERVER self OPTIONS (table_name 'archive');
+        CREATE TEMP TABLE near () INHERITS (t);
+        INSERT INTO near VALUES (0, 7);
+        ANALYZE t)",
+                    PQhost(db.handle()), PQport(db.handle()), database));
+    const std::string query = "SELECT k, count(*), avg(id) FROM t WHERE id <> 5 GROUP BY k ORDER BY k";
+    db.exec("SET braid.enable_append = off");
+    const std::string expected = result_text(db.exec(query));
+    db.exec("RESET braid.enable_append; PREPARE totals AS " + query);
+
+    const std::string plan = db.text(explain + "EXECUTE totals");
+    BOOST_TEST(in_node(plan, R"(."Non-partial Subplans")") == "[2]", plan);
+    BOOST_TEST(contains(plan, R"("Workers Launched": 2)"));
+    for (const char* setting :
+         {"parallel_leader_participation = off", "max_parallel_workers = 0", "jit_above_cost = 0"}) {
+        db.exec(compose("RESET ALL; SET {}", setting));
+        BOOST_TEST(result_text(db.exec("EXECUTE totals")) == expected, setting);
+    }
+    db.exec("SET enable_material = off; SET parallel_leader_participation = off");
+    BOOST_TEST(db.integer("SELECT sum(n) FROM generate_series(1, 3) LEFT JOIN (SELECT count(*) n FROM t) c ON true") ==
+               1'200'303);
+}
+
 BOOST_AUTO_TEST_CASE(an_error_in_any_participant_ends_the_query) {
     create_leaves(3);
     // The leader starts at the smallest leaf, and the worker at the largest.

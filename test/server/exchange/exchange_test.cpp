@@ -1,43 +1,14 @@
 // BraidExchange and BraidHashJoin: when they are chosen, what they take, and what they leave behind.
 #include "fixtures/checks.hpp"
+#include "fixtures/exchanging.hpp"
 #include "fixtures/explained_insert.hpp"
 #include "fixtures/fixture.hpp"
 #include "fixtures/pause.hpp"
 #include "fixtures/tables.hpp"
 
-#include <filesystem>
-
 namespace {
 
 const std::string grouped = "SELECT count(*), sum(n) FROM (SELECT v, count(*) n FROM s GROUP BY v) groups";
-
-struct Exchanging : Server {
-    Exchanging() { create_source(db, 60'000); }
-
-    std::string plan_of(const std::string& query) { return result_text(db.exec("EXPLAIN (COSTS OFF) " + query)); }
-
-    std::int64_t reported(const std::string& query, const std::string& field) {
-        const std::string plan = db.text("EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) " + query);
-        return db.integer(compose(R"(SELECT jsonb_path_query_first($plan${}$plan$, '$.**."{}"'))", plan, field));
-    }
-
-    void check_same_as_stock(const std::string& query, const std::string& node = "BraidExchange") {
-        BOOST_TEST_CONTEXT(query) {
-            BOOST_TEST(contains(plan_of(query), node), plan_of(query));
-            BOOST_TEST(reported(query, "Workers Launched") > 0);
-            const std::string actual = checksum(db, "(" + query + ")");
-            db.exec("SET braid.enable_exchange = off");
-            BOOST_TEST(!contains(plan_of(query), node));
-            BOOST_TEST(actual == checksum(db, "(" + query + ")"));
-            db.exec("RESET braid.enable_exchange");
-        }
-    }
-
-    bool has_temporary_files() const {
-        const std::filesystem::path folder = cluster->data_directory() / "base" / "pgsql_tmp";
-        return exists(folder) && !is_empty(folder);
-    }
-};
 
 }  // namespace
 
@@ -55,9 +26,28 @@ BOOST_AUTO_TEST_CASE(cost_picks_it_for_many_groups_and_distinct_values_but_not_f
     }
 }
 
+BOOST_AUTO_TEST_CASE(cost_picks_it_for_several_distinct_values_grouping_sets_and_set_operations) {
+    db.exec("DROP TABLE s");
+    create_source(db, 400'000);
+    stop_forcing(db);
+    for (const char* query : {
+             "SELECT count(DISTINCT v), count(DISTINCT id / 2), count(*), sum(id) FROM s",
+             "SELECT k, id % 30000, grouping(k), sum(id) FROM s GROUP BY ROLLUP (k, id % 30000)",
+             "SELECT k, id % 3, avg(id) FROM s GROUP BY CUBE (k, id % 3)",
+             "SELECT count(*) FROM (SELECT id, k FROM s UNION SELECT id * 2, k FROM s) both_",
+             "SELECT count(*) FROM (SELECT id, v FROM s EXCEPT ALL SELECT id, v FROM s WHERE k = 1) rest",
+             "SELECT count(*) FROM (SELECT v FROM s INTERSECT SELECT upper(v) FROM s) common",
+             "WITH g AS MATERIALIZED (SELECT v, count(*) n FROM s GROUP BY v) SELECT max(n) FROM g",
+         }) {
+        check_same_as_stock(query);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(shapes_that_it_cannot_serve_keep_the_stock_plan) {
     for (const char* query : {
-             "SELECT k, id, count(*) FROM s GROUP BY GROUPING SETS (k, id)",
+             "SELECT k, id, count(*) FROM s GROUP BY GROUPING SETS (k, id, k)",
+             "SELECT k, count(DISTINCT id) FROM s GROUP BY ROLLUP (k)",
+             "SELECT k::money FROM s UNION SELECT id::money FROM s",
              "SELECT rank() OVER (ORDER BY id) FROM s",
              "SELECT rank() OVER (PARTITION BY k), rank() OVER (PARTITION BY v) FROM s",
              "SELECT array_agg(DISTINCT k) FROM s",

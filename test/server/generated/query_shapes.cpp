@@ -11,6 +11,7 @@ const Feature hash_join{"braid.enable_exchange", "BraidHashJoin"};
 const std::string partitionwise = "SET enable_partitionwise_join = on; SET enable_partitionwise_aggregate = on;";
 const std::string loops_only = "SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off;";
 const std::string tiny_memory = "SET work_mem = '64kB';";
+const std::string no_sorting = "SET enable_sort = off;";
 const std::string no_hashing = "SET enable_hashagg = off;";
 
 const std::vector<Shape> all_shapes{
@@ -82,6 +83,38 @@ const std::vector<Shape> all_shapes{
     {exchange,
      "SELECT v, k, array_agg(id ORDER BY id) FROM a GROUP BY v, k ORDER BY sum(id) % (2 + $n), v, k LIMIT $n OFFSET "
      "$k"},
+    {exchange, "SELECT count(DISTINCT v), count(DISTINCT note), sum(DISTINCT id % (5 + $n)) FROM a"},
+    {exchange,
+     "SELECT v, count(DISTINCT v), count(DISTINCT k), count(*), sum(v), max(note) FILTER (WHERE k <> $k) FROM a GROUP "
+     "BY v",
+     no_sorting},
+    {exchange,
+     "SELECT k % 2, count(DISTINCT round(v::numeric, id % 3)), avg(DISTINCT v), count(DISTINCT 100 / k) FILTER (WHERE "
+     "k > 0) "
+     "FROM a WHERE id > $id GROUP BY 1 HAVING count(DISTINCT note) > $n ORDER BY sum(id)",
+     tiny_memory + no_sorting},
+    {exchange, "SELECT count(DISTINCT v), min(DISTINCT note), count(*) FROM a WHERE id < 0 + $n"},
+    {exchange, "SELECT k, v, grouping(v, k), count(*), sum(id), avg(id + $n) FROM a GROUP BY ROLLUP (k, v)"},
+    {exchange,
+     "SELECT id % (20 + $n) + 1, left(note, 1), v, min(note) FROM a GROUP BY CUBE (id % (20 + $n), left(note, 1), v) "
+     "HAVING count(*) > $n OR grouping(v) = 1",
+     tiny_memory},
+    {exchange,
+     "SELECT v, v + 1, id, count(v) FROM a GROUP BY GROUPING SETS (v, v + 1, (id, v)) ORDER BY grouping(id), 3"},
+    {exchange, "SELECT k, count(*), max(id) FROM a WHERE id < $n GROUP BY GROUPING SETS ((), k)"},
+    {exchange, "SELECT k, v, rank() OVER (ORDER BY k, v) FROM a GROUP BY k, ROLLUP (v)"},
+    {exchange, "SELECT v, k FROM a UNION SELECT v, $k FROM b UNION SELECT id, NULL FROM b WHERE id < $id"},
+    {exchange, "SELECT count(*) FROM (SELECT round(v::numeric, id % 3) FROM a UNION SELECT id FROM b) u", tiny_memory},
+    {exchange, "SELECT v, left(note, 1) FROM a EXCEPT SELECT v::bigint + $n, left(note, 1) FROM b"},
+    {exchange, "SELECT v, k FROM a EXCEPT ALL SELECT v, k FROM b WHERE id > $id"},
+    {exchange, "SELECT v FROM a INTERSECT SELECT id / 7 FROM b WHERE id < $id ORDER BY 1"},
+    {exchange, "SELECT nullif(v, $n), k FROM a INTERSECT ALL SELECT nullif(v, $n), k FROM b WHERE k <> $k"},
+    {exchange,
+     "(SELECT id FROM a UNION SELECT v FROM b) EXCEPT (SELECT id::bigint FROM b INTERSECT SELECT id * 2 FROM a)"},
+    {exchange,
+     "WITH g AS MATERIALIZED (SELECT v, count(DISTINCT id) n FROM a GROUP BY v) SELECT * FROM g JOIN g h USING (n)"},
+    {hash_join, "SELECT a.id, b.id FROM a LEFT JOIN b ON a.v = b.v AND b.id < $n * 3"},
+    {hash_join, "SELECT id FROM a WHERE NOT EXISTS (SELECT FROM b WHERE b.id = a.v AND b.id < $n)"},
     {hash_join, "SELECT a.id, b.id, b.v + $n FROM a JOIN b ON a.id + $n = b.id + $k AND a.k + b.k <> $k"},
     {hash_join,
      "SELECT a.id, b.id FROM a LEFT JOIN b ON a.note || $k = b.note || 1 AND a.v + $n > b.v WHERE coalesce(b.k, 0) <> "
@@ -101,6 +134,7 @@ const std::vector<Shape> all_shapes{
     {append, "SELECT tableoid::regclass, parent FROM parent WHERE v <> $n"},
     {append, "SELECT id FROM a WHERE k <> $k UNION ALL SELECT count(DISTINCT v)::int FROM b UNION ALL SELECT $n"},
     {append, "SELECT count(DISTINCT v) FROM parent UNION ALL SELECT avg(DISTINCT id) FROM b WHERE id > $n"},
+    {append, "SELECT id FROM a WHERE v = $n UNION ALL SELECT avg(DISTINCT id) FROM b UNION ALL SELECT $k::bigint"},
     {append, "SELECT * FROM a WHERE k IN ((SELECT $k), (SELECT $k), $k)"},
     {append, "SELECT * FROM a WHERE k >= $k + (now() IS NULL)::int AND k <> (SELECT $k)"},
     {append, "SELECT id, note FROM a ORDER BY note, id LIMIT $n OFFSET $n"},

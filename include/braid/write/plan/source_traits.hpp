@@ -11,7 +11,6 @@ constexpr double kKnownLargeRows = 50'000;
 
 // What a write's query says about its rows, read before the planner scribbles on it.
 struct SourceTraits {
-    bool size_is_a_guess = false;
     bool may_be_split = false;  // it reads tables
     bool is_sorted = false;     // by an ORDER BY whose effect may reach the result
     // A function that has run to its end before the first row arrives, and so before parallel mode begins.
@@ -19,6 +18,9 @@ struct SourceTraits {
 
     static SourceTraits of(Query* query);
 };
+
+// Whether the planner has no way to count the query's rows.
+bool size_is_a_guess(const Query* query);
 
 // Whether running one of the query's sub-queries could raise an error.
 bool sub_query_could_fail(Query* query);
