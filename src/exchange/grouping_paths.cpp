@@ -10,6 +10,19 @@ namespace {
 
 Path* cheaper(Path* a, Path* b) { return a == nullptr || (b != nullptr && b->total_cost < a->total_cost) ? b : a; }
 
+// REFRESH CONCURRENTLY goes on to sort the view's rows twice, which is several times quicker if they are in order. So
+// the query of a materialized view keeps the order that stock's plan gives it.
+void offer_groups(PlannerInfo* root, RelOptInfo* output, Path* loop, List* clauses) {
+    const auto* stock = static_cast<Path*>(linitial(output->pathlist));
+    if (root->parent_root != nullptr || !InSecurityRestrictedOperation() || stock->pathkeys == NIL ||
+        !grouping_is_sortable(clauses)) {
+        offer(root, output, loop, stock->rows);
+        return;
+    }
+    add_path(output, sorted(root, output, make_gather_path(root, output, loop, stock->rows),
+                            make_pathkeys_for_sortclauses(root, clauses, root->processed_tlist)));
+}
+
 // It runs only if the groups prove to be few, whatever the estimate.
 Path* aggregate_in_two_steps(PlannerInfo* root, const Path* input, RelOptInfo* output, Node* having,
                              const Division& division) {
@@ -48,7 +61,7 @@ void add_whole_groups_path(PlannerInfo* root, Path* input, RelOptInfo* output, c
             add_second_plan(loop, aggregate_in_two_steps(root, input, output, extra->havingQual, division));
         }
         credit_inner_sorts(root, loop, input, groups * division.filled_buckets, division.busiest_share);
-        offer(root, output, loop, static_cast<Path*>(linitial(output->pathlist))->rows);
+        offer_groups(root, output, loop, clauses);
     }
 }
 
@@ -108,7 +121,7 @@ void add_distinct_paths(PlannerInfo* root, RelOptInfo* input_rel, RelOptInfo* ou
                           : &create_upper_unique_path(root, output, sorted(root, output, exchange, order),
                                                       list_length(root->distinct_pathkeys), groups)
                                  ->path;
-    offer(root, output, make_loop_path(output, body, exchange->total_cost, division), rows);
+    offer_groups(root, output, make_loop_path(output, body, exchange->total_cost, division), clauses);
 }
 
 }  // namespace braid::exchange

@@ -12,7 +12,7 @@ constexpr double kCacheBytes = 32 * 1024 * 1024;
 
 // What the server's join spends on a row's cache misses in a table far larger than that, and does not charge for. In
 // units of cpu_tuple_cost.
-constexpr double kMissCost = 3;
+constexpr double kMissCost = 4;
 
 struct JoinKeys {
     List* clauses = NIL;
@@ -89,7 +89,12 @@ void add_join_paths(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer_rel, 
     path->jpath.innerjoinpath = make_exchange_path(inner, keys.inner, division);
     path->num_batches = 1;
     Path* body = &path->jpath.path;
-    const Cost filling = path->jpath.outerjoinpath->total_cost + path->jpath.innerjoinpath->total_cost - misses;
+    const double own_bytes =
+        total_bytes(outer) * outer->rows / total_rows(outer) + total_bytes(inner) * inner->rows / total_rows(inner);
+    const Cost reading_back =
+        std::max(0.0, own_bytes - static_cast<double>(get_hash_memory_limit())) / BLCKSZ * seq_page_cost;
+    const Cost filling =
+        path->jpath.outerjoinpath->total_cost + path->jpath.innerjoinpath->total_cost + reading_back - misses;
     body->parallel_aware = false;
     body->rows = clamp_row_est(join->rows / division.filled_buckets);
     body->startup_cost = filling;

@@ -236,6 +236,13 @@ BOOST_AUTO_TEST_CASE(plan_runs_without_shared_memory_a_few_rows_at_a_time) {
     db.exec("COMMIT");
 }
 
+BOOST_AUTO_TEST_CASE(materialized_view_keeps_the_order_of_stocks_groups) {
+    db.exec("CREATE MATERIALIZED VIEW reach AS SELECT id / 3 AS page, count(DISTINCT v) FROM s GROUP BY 1");
+    db.exec("CREATE UNIQUE INDEX ON reach (page); SET braid.enable_write = off; REFRESH MATERIALIZED VIEW reach");
+    BOOST_TEST(count_rows(db, "(SELECT page - lag(page) OVER (ORDER BY ctid) step FROM reach) steps WHERE step <> 1") ==
+               0);
+}
+
 BOOST_AUTO_TEST_CASE(it_feeds_every_writer_of_a_load) {
     db.exec("CREATE TABLE t (v text, n bigint)");
     const std::string groups = "SELECT left(v, 3), count(*) FROM s GROUP BY 1";
