@@ -59,7 +59,7 @@ INSERT INTO u SELECT * FROM source WHERE id % 2 = 0;
 ALTER TABLE t_1 SET (parallel_workers = 0);
 ANALYZE t, u;
 
--- Worker counts follow the rows, however many leaves hold them. Nothing is forced.
+-- Worker counts follow the rows, and are never below stock's. Nothing is forced.
 SET braid.force = off;
 SET max_parallel_workers_per_gather = 8;
 SET min_parallel_table_scan_size = '256kB';

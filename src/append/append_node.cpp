@@ -105,6 +105,7 @@ void AppendNode::reset_shared(void* memory) {
     Assert(!has_leaders_subplans || gather != nullptr);
     attach_shared(memory, nullptr);
     reset_board();
+    has_ended = false;  // the leader's own rescan waits until it runs the node
 }
 
 void AppendNode::start_scan() {

@@ -67,6 +67,7 @@ TupleTableSlot* ExchangeNode::next_input() {
         return packer.unpack(packed, row);
     }
     TupleTableSlot* input = source_has_ended ? nullptr : ExecProcNode(source());
+    source_has_begun = true;
     source_has_ended = TupIsNull(input);
     return source_has_ended ? nullptr : input;
 }
@@ -166,7 +167,7 @@ void ExchangeNode::open_every_bucket() {
 
 void ExchangeNode::forget_run() {
     sampled = {};
-    source_has_ended = is_bypassed = reads_every_bucket = false;
+    source_has_begun = source_has_ended = is_bypassed = reads_every_bucket = false;
     rescan();
 }
 
@@ -176,8 +177,12 @@ void ExchangeNode::open(const policy::BucketJob& next_job) {
     rescan();
 }
 
-// Only goes back to the start of the bucket. The BucketLoop rescans the source.
+// Only goes back to the start of the bucket. The BucketLoop has rescanned the source, so a changed parameter that comes
+// down through the plan afterwards must not make it start again halfway.
 void ExchangeNode::rescan() {
+    if (source_has_begun) {
+        bms_free(std::exchange(source()->chgParam, nullptr));
+    }
     ExecClearTuple(row);
     rewind();
     has_begun_bucket = false;

@@ -11,11 +11,17 @@ namespace {
 Path* cheaper(Path* a, Path* b) { return a == nullptr || (b != nullptr && b->total_cost < a->total_cost) ? b : a; }
 
 // REFRESH CONCURRENTLY goes on to sort the view's rows twice, which is several times quicker if they are in order. So
-// the query of a materialized view keeps the order that stock's plan gives it.
+// the query of a large materialized view keeps the order that stock's plan gives it.
+bool keeps_order(const PlannerInfo* root, const RelOptInfo* output) {
+    constexpr double kRowsWorthOrdering = 10'000;
+    const auto* stock = output->pathlist != NIL ? static_cast<Path*>(linitial(output->pathlist)) : nullptr;
+    return root->parent_root == nullptr && InSecurityRestrictedOperation() && stock != nullptr &&
+           stock->pathkeys != NIL && stock->rows >= kRowsWorthOrdering;
+}
+
 void offer_groups(PlannerInfo* root, RelOptInfo* output, Path* loop, List* clauses) {
     const auto* stock = static_cast<Path*>(linitial(output->pathlist));
-    if (root->parent_root != nullptr || !InSecurityRestrictedOperation() || stock->pathkeys == NIL ||
-        !grouping_is_sortable(clauses)) {
+    if (!keeps_order(root, output) || !grouping_is_sortable(clauses)) {
         offer(root, output, loop, stock->rows);
         return;
     }
@@ -89,9 +95,12 @@ void add_grouping_paths(PlannerInfo* root, RelOptInfo* input_rel, RelOptInfo* ou
         add_grouping_sets_path(root, input, output, extra);
         return;
     }
+    const bool may_shuffle = !keeps_order(root, output);
     add_whole_groups_path(root, input, output, extra);
-    add_several_values_path(root, input, output, extra);
-    add_spread_values_path(root, input, output, extra);
+    if (may_shuffle) {
+        add_several_values_path(root, input, output, extra);
+        add_spread_values_path(root, input, output, extra);
+    }
 }
 
 void add_distinct_paths(PlannerInfo* root, RelOptInfo* input_rel, RelOptInfo* output) {

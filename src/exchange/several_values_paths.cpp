@@ -18,8 +18,9 @@ Expr* set_apart(Expr* value) {
     return &same->xpr;
 }
 
-bool looks_set_apart(Node* node) {
-    return IsA(node, CoalesceExpr) && list_length(castNode(CoalesceExpr, node)->args) == 1;
+// Only an Agg can compute GROUPING(), and a user's own COALESCE of one argument would be taken for ours.
+bool cannot_be_copied(Node* node) {
+    return IsA(node, GroupingFunc) || (IsA(node, CoalesceExpr) && list_length(castNode(CoalesceExpr, node)->args) == 1);
 }
 
 Expr* serial_number() {
@@ -135,7 +136,7 @@ void add_several_values_path(PlannerInfo* root, Path* input, RelOptInfo* output,
     List* clauses = pg::group_clauses(root);
     const List* code = pg::list_of({output->reltarget->exprs, extra->havingQual});
     if (root->numOrderedAggs < 2 || (clauses == NIL) != (root->parse->groupClause == NIL) || !enable_hashagg ||
-        pg::has_node(code, looks_set_apart) || contain_subplans(pg::as_node(code))) {
+        pg::has_node(code, cannot_be_copied) || contain_subplans(pg::as_node(code))) {
         return;
     }
     PathTarget* partial = pg::partial_target(root, output->reltarget, extra->havingQual);

@@ -70,6 +70,7 @@ struct ExchangeNode {
     TupleTableSlot* row;
 
     std::span<char> sampled;  // packed rows that come before the rest of the source's
+    bool source_has_begun;
     bool source_has_ended;
     bool is_bypassed;  // it returns the source's rows as they come
 

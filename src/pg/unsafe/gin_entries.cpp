@@ -36,7 +36,7 @@ void GinFiller::add(HeapTuple row) {
     std::array<Datum, INDEX_MAX_KEYS> values;
     std::array<bool, INDEX_MAX_KEYS> nulls;
     FormIndexDatum(info_, slot_, estate_, values.data(), nulls.data());
-    for (OffsetNumber column = 1; column <= info_->ii_NumIndexKeyAttrs; ++column) {
+    for (int column = 1; column <= info_->ii_NumIndexKeyAttrs; ++column) {
         int32 count = 0;
         GinNullCategory* categories = nullptr;
         Datum* keys = in_context(context->ecxt_per_tuple_memory, [&] {

@@ -175,9 +175,9 @@ BOOST_AUTO_TEST_CASE(foreign_and_temporary_children_are_the_leaders_and_the_rest
         CREATE TABLE t AS SELECT id, id % 3 AS k FROM generate_series(1, 400000) id;
         CREATE FOREIGN TABLE far () INHERITS (t) SERVER self OPTIONS (table_name 'archive');
         CREATE TEMP TABLE near () INHERITS (t);
-        INSERT INTO near VALUES (0, 7);
-        ANALYZE t)",
+        INSERT INTO near VALUES (0, 7))",
                     PQhost(db.handle()), PQport(db.handle()), database));
+    db.exec("ANALYZE t");
     const std::string query = "SELECT k, count(*), avg(id) FROM t WHERE id <> 5 GROUP BY k ORDER BY k";
     db.exec("SET braid.enable_append = off");
     const std::string expected = result_text(db.exec(query));
@@ -194,6 +194,9 @@ BOOST_AUTO_TEST_CASE(foreign_and_temporary_children_are_the_leaders_and_the_rest
     db.exec("SET enable_material = off; SET parallel_leader_participation = off");
     BOOST_TEST(db.integer("SELECT sum(n) FROM generate_series(1, 3) LEFT JOIN (SELECT count(*) n FROM t) c ON true") ==
                1'200'303);
+    BOOST_TEST(
+        db.integer("SELECT sum((SELECT n + g FROM (SELECT count(*) n FROM t) c)) FROM generate_series(1, 3) g") ==
+        1'200'309);
 }
 
 BOOST_AUTO_TEST_CASE(an_error_in_any_participant_ends_the_query) {

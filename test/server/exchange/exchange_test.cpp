@@ -43,6 +43,24 @@ BOOST_AUTO_TEST_CASE(cost_picks_it_for_several_distinct_values_grouping_sets_and
     }
 }
 
+BOOST_AUTO_TEST_CASE(rescanned_source_is_read_once_when_the_exchange_is_bypassed) {
+    stop_forcing(db);
+    db.exec("SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0");
+    db.exec("SET max_parallel_workers = 0; SET work_mem = '256kB'");
+    const std::string query =
+        R"(SELECT sum((SELECT max(n + g) FROM (SELECT count(*) n FROM s GROUP BY ROLLUP (id % 7)) z))
+                                 FROM generate_series(1, 3) g)";
+    BOOST_TEST(contains(plan_of(query), "BraidExchange"));
+    BOOST_TEST(db.integer(query) == 180'006);
+}
+
+BOOST_AUTO_TEST_CASE(grouping_function_goes_with_several_distinct_values) {
+    stop_forcing(db);
+    db.exec("SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0");
+    db.exec("SET enable_sort = off");
+    BOOST_TEST(db.column("SELECT grouping(k), count(DISTINCT v), count(DISTINCT id) FROM s GROUP BY k").size() == 4U);
+}
+
 BOOST_AUTO_TEST_CASE(shapes_that_it_cannot_serve_keep_the_stock_plan) {
     for (const char* query : {
              "SELECT k, id, count(*) FROM s GROUP BY GROUPING SETS (k, id, k)",
@@ -262,8 +280,9 @@ BOOST_AUTO_TEST_CASE(explain_names_the_keys_and_counts_in_every_format) {
             BOOST_TEST(contains(plan, part), part << " is missing from:\n" << plan);
         }
     }
-    BOOST_TEST(reported("SELECT DISTINCT k FROM s", "Least Rows per Bucket") == 0);
-    BOOST_TEST(reported("SELECT DISTINCT k FROM s", "Most Rows per Bucket") % 15'000 == 0);
+    const std::string four_keys = "SELECT sum(id) OVER (PARTITION BY k) FROM s";
+    BOOST_TEST(reported(four_keys, "Least Rows per Bucket") == 0);
+    BOOST_TEST(reported(four_keys, "Most Rows per Bucket") % 15'000 == 0);
 }
 
 BOOST_FIXTURE_TEST_CASE(it_spills_and_joins_on_a_standby, UnsharedServer) {

@@ -145,8 +145,10 @@ BOOST_FIXTURE_TEST_CASE(unforced_insert_and_copy_need_no_rounds, Unforced) {
                     .verdict == "23503");
         }
     }
-    BOOST_TEST(
-        contains(as_stock(copy_numbers("t (id)"), "BEGIN; TRUNCATE t, ids; INSERT INTO ids SELECT generate_series(1, 20000)").message, "(id)=(20001)"));
+    BOOST_TEST(contains(
+        as_stock(copy_numbers("t (id)"), "BEGIN; TRUNCATE t, ids; INSERT INTO ids SELECT generate_series(1, 20000)")
+            .message,
+        "(id)=(20001)"));
     in_parallel_as_stock("INSERT INTO t TABLE s", "BEGIN ISOLATION LEVEL SERIALIZABLE");
 }
 
