@@ -63,6 +63,12 @@ Cost cost_of_joining(PlannerInfo* root, RelOptInfo* join, Path* outer, Path* inn
     return (*path)->jpath.path.total_cost - workspace.total_cost + hashing;
 }
 
+// For most kinds of join the server may swap the sides, and hash the smaller.
+double bytes_that_stock_hashes(const Path* outer, const Path* inner, JoinType type) {
+    const bool may_swap = type != JOIN_LEFT && type != JOIN_SEMI && type != JOIN_ANTI;
+    return may_swap ? std::min(total_bytes(outer), total_bytes(inner)) : total_bytes(inner);
+}
+
 }  // namespace
 
 void add_join_paths(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer_rel, RelOptInfo* inner_rel, JoinType type,
@@ -72,7 +78,7 @@ void add_join_paths(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer_rel, 
     if (outer == nullptr || inner == nullptr || !join->consider_parallel || !enable_hashjoin || IS_OTHER_REL(join) ||
         type == JOIN_UNIQUE_OUTER || type == JOIN_UNIQUE_INNER || !bms_is_empty(join->lateral_relids) ||
         outer->param_info != nullptr || inner->param_info != nullptr ||
-        (!settings::force && total_bytes(inner) < kCacheBytes)) {
+        (!settings::force && bytes_that_stock_hashes(outer, inner, type) < kCacheBytes)) {
         return;
     }
     const JoinKeys keys = find_keys(join, outer_rel, inner_rel, type, extra->restrictlist);
@@ -83,7 +89,7 @@ void add_join_paths(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer_rel, 
     HashPath* path = nullptr;
     const Cost joining = cost_of_joining(root, join, outer, inner, type, extra, keys.clauses, &path);
     const Cost misses = kMissCost * cpu_tuple_cost * (outer->rows + inner->rows) *
-                        std::max(0.0, 1 - kCacheBytes / 4 / total_bytes(inner));
+                        std::max(0.0, 1 - kCacheBytes / 4 / bytes_that_stock_hashes(outer, inner, type));
 
     path->jpath.outerjoinpath = make_exchange_path(outer, keys.outer, division);
     path->jpath.innerjoinpath = make_exchange_path(inner, keys.inner, division);

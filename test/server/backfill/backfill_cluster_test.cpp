@@ -55,9 +55,9 @@ BOOST_AUTO_TEST_CASE(promoted_standby_goes_on_with_the_order_the_rate_and_the_pa
     const auto standby = cluster->make_standby();
     cluster->stop_immediately();
     db = standby->connect(database);
-    const std::int64_t before = count_rows(db, "t");
     BOOST_TEST(progress("waiting_on") == "the primary");
     BOOST_REQUIRE(db.boolean("SELECT pg_promote()"));
+    const std::int64_t before = count_rows(db, "t");  // only now has all the WAL been replayed
     wait_for(compose("rows_done > {}", before));
     BOOST_TEST(join(db.column("SELECT state FROM braid.backfill_progress ORDER BY job, source")) ==
                "paused, running, waiting");

@@ -51,7 +51,11 @@ BOOST_AUTO_TEST_CASE(join_with_a_small_or_empty_inner_side_leaves_the_outer_side
         for (const char* pattern : {"SELECT count(*), max(v) FROM facts JOIN {} ON key = s.id",
                                     "SELECT count(*), max(v) FROM facts LEFT JOIN {} ON key = s.id",
                                     "SELECT count(*) FROM facts WHERE NOT EXISTS (SELECT FROM {} WHERE key = s.id)"}) {
-            check_stores_little(compose(pattern, inner), "BraidHashJoin");
+            const std::string query = compose(pattern, inner);
+            // From PostgreSQL 16 on, an anti join may have its sides swapped.
+            if (!contains(plan_of(query), "Right Anti Join")) {
+                check_stores_little(query, "BraidHashJoin");
+            }
         }
     }
 }

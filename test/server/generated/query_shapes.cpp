@@ -96,7 +96,7 @@ const std::vector<Shape> all_shapes{
     {exchange, "SELECT count(DISTINCT v), min(DISTINCT note), count(*) FROM a WHERE id < 0 + $n"},
     {exchange, "SELECT k, v, grouping(v, k), count(*), sum(id), avg(id + $n) FROM a GROUP BY ROLLUP (k, v)"},
     {exchange,
-     "SELECT id % (20 + $n) + 1, left(note, 1), v, min(note) FROM a GROUP BY CUBE (id % (20 + $n), left(note, 1), v) "
+     "SELECT id % 23 + $n, left(note, 1), v, min(note) FROM a GROUP BY CUBE (id % 23, left(note, 1), v) "
      "HAVING count(*) > $n OR grouping(v) = 1",
      tiny_memory},
     {exchange,
