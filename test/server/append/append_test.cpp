@@ -194,9 +194,20 @@ BOOST_AUTO_TEST_CASE(foreign_and_temporary_children_are_the_leaders_and_the_rest
     db.exec("SET enable_material = off; SET parallel_leader_participation = off");
     BOOST_TEST(db.integer("SELECT sum(n) FROM generate_series(1, 3) LEFT JOIN (SELECT count(*) n FROM t) c ON true") ==
                1'200'303);
-    BOOST_TEST(
-        db.integer("SELECT sum((SELECT n + g FROM (SELECT count(*) n FROM t) c)) FROM generate_series(1, 3) g") ==
-        1'200'309);
+}
+
+BOOST_AUTO_TEST_CASE(leaders_child_is_read_in_every_rescan) {
+    stop_forcing(db);
+    db.exec(R"(
+        CREATE TABLE t AS SELECT generate_series(1, 20000) id;
+        CREATE TEMP TABLE near () INHERITS (t);
+        INSERT INTO near SELECT generate_series(1, 100);
+        ANALYZE t, near;
+        SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
+        SET parallel_leader_participation = off)");
+    const std::string query = "SELECT (SELECT n + g FROM (SELECT count(*) n FROM t) c) FROM generate_series(1, 3) g";
+    BOOST_TEST(contains(db.text(explain + query), "BraidAppend"));
+    BOOST_TEST(join(db.column(query)) == "20101, 20102, 20103");
 }
 
 BOOST_AUTO_TEST_CASE(an_error_in_any_participant_ends_the_query) {
