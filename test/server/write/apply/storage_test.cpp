@@ -191,6 +191,7 @@ BOOST_FIXTURE_TEST_CASE(many_leaves_fit_few_shared_buffers_and_do_not_bloat, Uns
     // Fewer buffers than leaves.
     cluster->restart({{"shared_buffers", "3MB"}});
     db = connect();
+    db.exec("SET parallel_leader_participation = off");
     load_in_parallel(db, "INSERT INTO t SELECT * FROM s", 100'000);
     BOOST_TEST(db.real(size) <= 1.1 * stock_size);
     BOOST_TEST(checksum(db, "(SELECT id, k, v::text FROM t)") == checksum(db, "s"));
