@@ -20,12 +20,14 @@ BOOST_FIXTURE_TEST_CASE(inherited_index_is_listed_once, Server) {
         CREATE TABLE t4 PARTITION OF t FOR VALUES IN (4) PARTITION BY HASH (id);
         CREATE TABLE t40 PARTITION OF t4 FOR VALUES WITH (MODULUS 2, REMAINDER 0);
         CREATE TABLE t41 PARTITION OF t4 FOR VALUES WITH (MODULUS 2, REMAINDER 1);
-        CREATE ACCESS METHOD own TYPE INDEX HANDLER hashhandler;
-        CREATE OPERATOR CLASS own_ops DEFAULT FOR TYPE bigint USING own AS OPERATOR 1 =, FUNCTION 1 hashint8(bigint);
-        CREATE INDEX "it's $$ odd" ON t USING own (id))");
+        CREATE ACCESS METHOD own TYPE INDEX HANDLER gisthandler;
+        CREATE OPERATOR CLASS own_ops DEFAULT FOR TYPE box USING own AS OPERATOR 3 &&,
+            FUNCTION 1 gist_box_consistent, FUNCTION 2 gist_box_union, FUNCTION 5 gist_box_penalty,
+            FUNCTION 6 gist_box_picksplit, FUNCTION 7 gist_box_same;
+        CREATE INDEX "it's $$ odd" ON t USING own (box(point(id, 0))))");
     BOOST_TEST(listed(db) == R"(index "it's $$ odd"|f)");
-    BOOST_TEST(listed(db, "'t4'") == "index t4_id_idx|f");
-    BOOST_TEST(listed(db, "'t40'") == "index t40_id_idx|f");
+    BOOST_TEST(listed(db, "'t4'") == "index t4_box_idx|f");
+    BOOST_TEST(listed(db, "'t40'") == "index t40_box_idx|f");
 }
 
 BOOST_FIXTURE_TEST_CASE(everything_that_narrows_a_load_has_a_row, Server) {

@@ -106,6 +106,7 @@ BOOST_FIXTURE_TEST_CASE(workers_that_cannot_be_forked_leave_the_load_to_the_lead
 BOOST_AUTO_TEST_CASE(load_from_a_function_of_unknown_size_gains_writers) {
     create_unpredictable_source();
     stop_forcing(db);
+    db.exec("SET parallel_setup_cost = 100");  // or a fast machine is done before workers seem worth it
     const std::string rows = "(SELECT id, id % 4, 'value' FROM numbers(150000) id)";
     load_in_parallel(db, "INSERT INTO t " + rows, 150'000);
     BOOST_TEST(last_writers(db) > 1);
@@ -130,6 +131,7 @@ BOOST_AUTO_TEST_CASE(one_generic_plan_serves_a_small_load_alone_and_a_large_one_
 
     BOOST_TEST(db.exec_prepared("load", {"1", "100"}).tag == "INSERT 0 100");
     BOOST_TEST(db.integer("SELECT worker_rows FROM braid.last_write()") == 0);
+    db.exec("SET parallel_setup_cost = 100");
     BOOST_TEST(db.exec_prepared("load", {"101", "150000"}).tag == "INSERT 0 149900");
     check_workers_wrote(db, 149'900);
     check_holds(db, "t", "(SELECT id, 0, 'value' FROM generate_series(1, 150000) id)");
