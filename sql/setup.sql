@@ -90,7 +90,7 @@ EXCEPTION
     WHEN OTHERS THEN
         GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, context = PG_EXCEPTION_CONTEXT;
         outcome := concat_ws(E'\n  ', SQLSTATE || ' ' || SQLERRM, nullif(detail, ''));
-        how := CASE WHEN SQLSTATE ~ '^22' OR SQLERRM ~ 'no partition|partition constraint|value for domain' THEN 'in any process'
+        how := CASE WHEN SQLSTATE ~ '^22' OR SQLERRM ~ 'no partition|partition constraint|domain' THEN 'in any process'
                     WHEN context ~ 'parallel worker' THEN 'in a worker' ELSE 'in the leader' END;
 END $$;
 
