@@ -9,6 +9,7 @@ namespace {
 constexpr size_t kSampleRows = 64 * 1024;
 constexpr size_t kForcedSampleRows = 64;
 constexpr size_t kSampleBits = 8 * kSampleRows;
+constexpr size_t kLongRun = 16;
 constexpr int kSerialBits = 48;
 
 }  // namespace
@@ -84,7 +85,8 @@ TupleTableSlot* ExchangeNode::pass_on() {
     return ExecStoreVirtualTuple(row);
 }
 
-// The keys are counted by their hashes in a bitmap, which misses a few.
+// The keys are counted by their hashes in a bitmap, which misses a few. Rows that merely lie beside others of their key
+// keep bringing new ones, and would overflow the hash table of an aggregate before the exchange.
 bool ExchangeNode::sample() {
     Assert(sampled.empty());
     MemoryContext per_row = scan.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
@@ -94,6 +96,7 @@ bool ExchangeNode::sample() {
     initStringInfo(&rows);
     size_t count = 0;
     size_t keys_seen = 0;
+    std::array<size_t, std::bit_width(kSampleRows) + 1> keys_by_doubling{};
     MemoryContextSwitchTo(scan.ss.ps.state->es_query_cxt);
     for (; count < (settings::force ? kForcedSampleRows : kSampleRows) && std::cmp_less(rows.len, buffer_bytes() / 2);
          ++count) {
@@ -105,6 +108,7 @@ bool ExchangeNode::sample() {
             const uint32 bit = murmurhash32(hash_of(input).value_or(0)) % kSampleBits;
             keys_seen += (seen[bit / 64] >> bit % 64 & 1) ^ 1;
             seen[bit / 64] |= uint64{1} << bit % 64;
+            keys_by_doubling[std::bit_width(count)] = keys_seen;
             const auto size = static_cast<int>(packer.measure(input));
             enlargeStringInfo(&rows, size);
             packer.store(rows.data + std::exchange(rows.len, rows.len + size));
@@ -113,7 +117,9 @@ bool ExchangeNode::sample() {
     }
     MemoryContextSwitchTo(memory);
     sampled = {rows.data, static_cast<size_t>(rows.len)};
-    return 2 * keys_seen <= count;
+    const size_t doublings = std::max<size_t>(std::bit_width(count), 2) - 1;
+    const bool keys_come_again = 2 * keys_by_doubling[doublings] <= 3 * keys_by_doubling[doublings - 1];
+    return (keys_come_again ? 2 : kLongRun) * keys_seen <= count;
 }
 
 size_t ExchangeNode::spread(int participant) {

@@ -38,6 +38,18 @@ BOOST_AUTO_TEST_CASE(few_groups_are_aggregated_before_the_exchange) {
     check_stores_little("SELECT word, key, sum(id) FROM facts GROUP BY ROLLUP (word, key)");
 }
 
+BOOST_AUTO_TEST_CASE(many_groups_are_not_taken_for_few_because_their_rows_lie_together) {
+    const std::string query = "SELECT count(*), max(n) FROM (SELECT count(*) n FROM facts GROUP BY {}) groups";
+    const auto is_bypassed = [&](const std::string& key) {
+        const std::string plan = result_text(db.exec("EXPLAIN ANALYZE " + compose(query, key)));
+        BOOST_TEST(contains(plan, "BraidExchange"), plan);
+        return contains(plan, "Bypassed");
+    };
+    BOOST_TEST(!is_bypassed("id / 4"));
+    BOOST_TEST(is_bypassed("id / 100"));
+    BOOST_TEST(is_bypassed("id % 5000"));
+}
+
 BOOST_AUTO_TEST_CASE(repeated_rows_are_dropped_before_the_exchange) {
     check_stores_little("SELECT DISTINCT word FROM facts");
     check_stores_little("SELECT count(DISTINCT word), count(DISTINCT key) FROM facts");
