@@ -7,13 +7,13 @@
 
 namespace bench {
 
-inline constexpr double backfill_target = 2.0;
-
 struct BackfillResult {
-    int batch_rows = 0;
-    Series loop{};
+    std::string label;
+    double target = 0;
+    Series usual{};  // The loop, or the writes without a mirror.
     Series job{};
     double late_over_early = 0;
+    double late_over_early_beside_old_snapshot = 0;
     double worker_bytes = 0;
 };
 

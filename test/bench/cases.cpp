@@ -52,6 +52,13 @@ const std::string names = R"(
         EXECUTE format('CREATE TABLE t%1$s PARTITION OF t FOR VALUES FROM (%1$s0) TO (%2$s0)', decade, decade + 1);
     END LOOP; END $$;)";
 
+const std::string remote_quarter = R"(
+    CREATE TABLE remote (LIKE t) PARTITION BY LIST (p);
+    DO $$ BEGIN FOR p IN 0..7 LOOP
+        EXECUTE format('ALTER TABLE t DETACH PARTITION t%1$s; ALTER TABLE remote ATTACH PARTITION t%1$s FOR VALUES IN (%1$s);
+                        CREATE FOREIGN TABLE shard%1$s PARTITION OF t FOR VALUES IN (%1$s) SERVER self OPTIONS (table_name ''t%1$s'')', p);
+    END LOOP; END $$;)";
+
 // Six months in time order. Tenant 1 owns 60% of the rows.
 const std::string staged_events = R"(
     CREATE TABLE tenants (id int PRIMARY KEY, name text NOT NULL);
@@ -220,6 +227,12 @@ std::vector<BulkCase> bulk_cases(std::int64_t rows) {
          .make_target = "CREATE TEMP TABLE t (LIKE even)",
          .statement = "INSERT INTO t SELECT * FROM even",
          .needs_workers = false},
+        {.name = "shards",
+         .target = 0.95,
+         .setup = hot(rows) + spread("even", 32) + own_server,
+         .drop_target = "DROP TABLE IF EXISTS t, remote",
+         .make_target = target_like("even") + remote_quarter,
+         .statement = "INSERT INTO t SELECT * FROM even"},
         {.name = "create_table_as",
          .target = 4.5,
          .target_on_18 = 3.0,

@@ -1,5 +1,6 @@
 // Times pg_braid against stock on a throwaway cluster. Run it with `make bench`.
 #include <fstream>
+#include <iomanip>
 #include <iostream>
 #include <thread>
 
@@ -63,6 +64,23 @@ std::vector<std::jthread> keep_cores_busy() {
     return threads;
 }
 
+// Virtual cores may share a real one. This bounds what a second process can add to any case.
+double work_of_two_sessions(const support::Cluster& cluster) {
+    const std::string work = "SELECT count(DISTINCT hashint4(g)) FROM (SELECT generate_series(1, 500000) g) numbers";
+    support::Connection first = cluster.connect();
+    support::Connection second = cluster.connect();
+    Series gains;
+    for (int pair = 0; pair < 7; ++pair) {
+        const double alone = seconds_of([&] { first.exec(work); });
+        gains.push_back(2 * alone / seconds_of([&] {
+                            second.send(work);
+                            first.exec(work);
+                            second.wait();
+                        }));
+    }
+    return median(gains);
+}
+
 bool run(const Options& options) {
     check_case_names(options);
     const auto cluster = start_server(options);
@@ -102,7 +120,9 @@ bool run(const Options& options) {
     std::cout << "PostgreSQL " << version << ", " << std::thread::hardware_concurrency()
               << (options.busy ? " busy" : "") << " cores, " << (options.default_settings ? "default settings, " : "")
               << "fsync " << (options.fsync ? "on" : "off") << ", medians of " << options.pairs
-              << " pairs after a warm-up" << (options.pairs < 5 ? " (too few to publish)" : "") << ".\n";
+              << " pairs after a warm-up" << (options.pairs < 5 ? " (too few to publish)" : "") << ".\n"
+              << "Two independent sessions do " << std::setprecision(3) << work_of_two_sessions(*cluster)
+              << " times the work of one here.\n";
     print_report(bulk, small, backfills, reads);
     print_sweep(sweep, sweep_sizes(options));
     if (!options.quick && !bulk.empty()) {

@@ -33,13 +33,8 @@ std::string even_table(std::int64_t rows, int partitions) {
            std::to_string(rows) + ") g;";
 }
 
-// Its server is the benchmark's own.
-const std::string foreign_partition = R"(
+const std::string foreign_partition = own_server + R"(
     CREATE TABLE archive AS SELECT id, 32 AS p, u, ts, v, note FROM t LIMIT 20000;
-    CREATE EXTENSION postgres_fdw;
-    DO $$ BEGIN EXECUTE format('CREATE SERVER self FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host %L, port %L, dbname %L)',
-                               current_setting('unix_socket_directories'), current_setting('port'), current_database()); END $$;
-    CREATE USER MAPPING FOR CURRENT_USER SERVER self;
     CREATE FOREIGN TABLE t32 PARTITION OF t FOR VALUES IN (32) SERVER self OPTIONS (table_name 'archive');)";
 
 // An aggregate that cannot be split, over some partitions of t.
@@ -217,6 +212,11 @@ std::vector<ReadCase> read_cases(std::int64_t rows) {
          .settings = "SET plan_cache_mode = force_generic_plan; PREPARE total (int) AS SELECT count(*), sum(v)::real "
                      "FROM t WHERE id > $1",
          .query = "EXECUTE total (0)"},
+        {.name = "planning2000",
+         .target = 0.95,
+         .setup = even_table(rows, 2000),
+         .query = "DO $$ BEGIN FOR i IN 1..10 LOOP EXECUTE 'EXPLAIN SELECT count(*) FROM t'; END LOOP; END $$",
+         .node = no_plan},
         {.name = "plain1000", .target = 0.97, .setup = even_table(3 * rows, 1000), .query = plain},
         {.name = "planning",
          .target = 0.97,

@@ -1,5 +1,6 @@
 #include "bench/report.hpp"
 
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 #include <sstream>
@@ -96,30 +97,38 @@ void print_small(const std::vector<SmallResult>& results) {
 void print_backfills(const std::vector<BackfillResult>& results) {
     std::vector<Cells> rows;
     for (const BackfillResult& result : results) {
-        const Series pairs = ratios(result.loop, result.job);
-        rows.push_back({std::to_string(result.batch_rows), fixed(1000 * median(result.loop), 0),
-                        fixed(1000 * median(result.job), 0), fixed(median(pairs)), range(pairs, 0, 1),
-                        verdict(median(pairs), backfill_target), fixed(result.late_over_early),
+        const Series pairs = ratios(result.usual, result.job);
+        const auto drift = [](double ratio) { return ratio > 0 ? fixed(ratio) : "-"; };
+        rows.push_back({result.label, fixed(1000 * median(result.usual), 0), fixed(1000 * median(result.job), 0),
+                        fixed(median(pairs)), range(pairs, 0, 1), verdict(median(pairs), result.target),
+                        drift(result.late_over_early), drift(result.late_over_early_beside_old_snapshot),
                         megabytes(result.worker_bytes)});
     }
     print_table(
         "Backfills with two workers, against a PL/pgSQL keyset loop. Drift is the time of the job's last tenth\n"
         "over that of its second. Private is a worker's peak RssAnon.",
-        {"Batch rows", "Loop ms", "Job ms", "Ratio", "Range", "Target", "Drift", "Private MB"}, rows);
+        {"Case", "Usual ms", "pg_braid ms", "Ratio", "Range", "Target", "Drift", "With an old snapshot", "Private MB"},
+        rows);
 }
 
 void print_reads(const std::vector<ReadResult>& results) {
     std::vector<Cells> rows;
+    double sum_of_logarithms = 0;
     for (const ReadResult& result : results) {
         if (result.stock.empty()) {
             rows.push_back({result.workload.name, "", "", "stock's plan", "", "", ""});
             continue;
         }
         const Series pairs = ratios(result.stock, result.braid);
+        sum_of_logarithms += std::log(median(pairs));
         rows.push_back({result.workload.name, fixed(1000 * median(result.stock), 1),
                         fixed(1000 * median(result.braid), 1), fixed(median(pairs)), range(pairs, 0, 1),
                         verdict(median(pairs), result.workload.target),
                         result.rival.empty() ? "" : fixed(median(ratios(result.stock, result.rival)))});
+    }
+    if (results.size() > 1 && results.front().workload.name.starts_with("tpch")) {
+        const double mean = std::exp(sum_of_logarithms / static_cast<double>(results.size()));
+        rows.push_back({"geometric mean", "", "", fixed(mean), "", verdict(mean, 1.15), ""});
     }
     print_table("Reads, planning included. Rival is a hand-written query on stock.",
                 {"Case", "Stock ms", "pg_braid ms", "Ratio", "Range", "Target", "Rival"}, rows);
