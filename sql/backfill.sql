@@ -6,8 +6,8 @@
 SET client_min_messages = warning;
 CREATE TABLE old (id int PRIMARY KEY, note text UNIQUE, n int NOT NULL);
 CREATE UNIQUE INDEX partial ON old (n) WHERE n > 0;
-CREATE UNIQUE INDEX mixed ON old (n, id DESC);
-CREATE INDEX plain ON old (n);
+CREATE INDEX hashed ON old USING hash (n);
+CREATE INDEX computed ON old (abs(n));
 INSERT INTO old SELECT g, g, g FROM generate_series(1, 10) g;
 CREATE TABLE new (LIKE old);
 CREATE TABLE narrow (id int);
@@ -29,7 +29,7 @@ SELECT attempt(unnest) FROM unnest(ARRAY[
 -- Keys.
 SELECT attempt($$add('j', 'new', 'old')$$);
 SELECT attempt(format($$add('j', 'old', 'new', key => %L)$$, unnest))
-FROM unnest('{old_note_key, partial, mixed, plain, absent}'::text[]);
+FROM unnest('{old_note_key, note, partial, hashed, computed, absent, "id, n"}'::text[]);
 
 -- Streams.
 SELECT attempt(format($$add('j', %s)$$, unnest)) FROM unnest(ARRAY[
@@ -37,12 +37,17 @@ SELECT attempt(format($$add('j', %s)$$, unnest)) FROM unnest(ARRAY[
     $$'old', 'new', batch_rows => 0$$, $$'old', 'new', rows_per_second => -2$$,
     $$'old', statement => 'DELETE FROM new'$$, $$'old', statement => 'TABLE batch; TABLE batch'$$,
     $$'old', statement => 'COMMIT'$$, $$'old', statement => 'SELECT absent FROM batch'$$,
+    $$'old', 'new', batch_bytes => '0'$$, $$'old', 'new', filter => 'true) OR (true'$$, $$'old', 'new', filter => 'n'$$,
+    $$'old', 'new', filter => 'count(*) > 1'$$, $$'old', 'new', filter => 'id IN (SELECT id FROM fleeting)'$$,
     $$'old', 'new'$$, $$'old', 'new'$$]);
 
 -- Orders and settings.
 SELECT attempt(unnest) FROM unnest(ARRAY[
     $$start('j', 'old;new')$$, $$start('j', 'old:5; old; OLD')$$, $$start('j', 'old:')$$, $$start('j', workers => 65)$$,
-    $$set('j', 'new', 5)$$, $$set('j', 'old', workers => 2)$$, $$set('j', max_slot_wal => 'much')$$]);
+    $$set('j', 'new', 5)$$, $$set('j', 'old', workers => 2)$$, $$set('j', max_slot_wal => 'much')$$,
+    $$set('j', max_wal_rate => '0')$$, $$mirror('j', 'new', 'old_pkey')$$]);
+CALL braid.backfill_swap('j', lock_timeout => '0');
+CALL braid.backfill_swap('j', dry_run => true);
 CALL braid.backfill_wait('j');
 CREATE TABLE hen (id int PRIMARY KEY);
 CREATE TABLE egg (id int PRIMARY KEY REFERENCES hen);
@@ -81,7 +86,7 @@ SELECT count(*) FROM braid.backfill_export();
 SELECT statement FROM braid.backfill_streams;
 SELECT attempt(unnest) FROM unnest(ARRAY[
     $$add('denied', 'hen', 'narrow')$$, $$start('denied')$$, $$set('denied', workers => 2)$$, $$pause('denied')$$,
-    $$resume('denied')$$, $$drop('denied')$$, $$create('no login')$$, $$start('no login')$$, $$drop('no login')$$]);
+    $$resume('denied')$$, $$skip('denied')$$, $$verify('denied')$$, $$drop('denied')$$, $$create('no login')$$, $$start('no login')$$, $$drop('no login')$$]);
 CALL braid.backfill_wait('denied');
 INSERT INTO braid.backfill_dump VALUES (:'dumped'::jsonb || '{"name": "forged"}');
 SELECT braid.backfill_from_json(:'dumped'::jsonb || '{"name": "forged"}', 10);
@@ -111,7 +116,7 @@ SELECT job, state, rows_done, position, waiting_on FROM braid.backfill_progress 
 SELECT braid.backfill_resume('stored');
 CALL braid.backfill_wait('stored');
 SELECT array_agg(id ORDER BY id) FROM public.regress_braid_new;
-INSERT INTO braid.backfill_dump VALUES ('{"format": 2, "name": "future"}');
+INSERT INTO braid.backfill_dump VALUES ('{"format": 3, "name": "future"}');
 
 INSERT INTO braid.backfill_dump
 SELECT job || '{"name": "damaged", "step_streams": [1]}' FROM braid.backfill_export() WHERE name = 'stored';

@@ -9,6 +9,7 @@ bool enable_append = true;
 bool enable_exchange = true;
 bool force = false;
 bool expects_bulk_loads = false;
+int max_backfill_workers = 0;
 
 namespace {
 
@@ -82,6 +83,9 @@ void define() {
     DefineCustomEnumVariable("braid.fallback_scope", "Which serial bulk writes braid.on_fallback reports.", nullptr,
                              &scope_of_fallbacks, scope_of_fallbacks, kFallbackScopes.data(), PGC_USERSET, 0, nullptr,
                              nullptr, nullptr);
+    DefineCustomIntVariable("braid.max_backfill_workers", "Workers that all backfill jobs may have together.", nullptr,
+                            &max_backfill_workers, std::max(max_worker_processes / 2, 1), 0, INT_MAX, PGC_SIGHUP, 0,
+                            nullptr, nullptr, nullptr);
     MarkGUCPrefixReserved("braid");
 }
 

@@ -13,8 +13,10 @@ extern bool enable_write;
 extern bool enable_append;
 extern bool enable_exchange;
 extern bool force;
-// Set in a process whose loads are all of a known, moderate size, and should be batched from their first row.
+// Set while loads are known to be large enough for the whole pipeline from their first row.
 extern bool expects_bulk_loads;
+
+extern int max_backfill_workers;
 
 // Processes that may write, the leader included.
 int writers();

@@ -27,11 +27,9 @@ bool is_monotone(const PlanState* node, const PlanState* child) {
     switch (nodeTag(node)) {
         case T_NestLoopState:
         case T_HashJoinState:
-        case T_MergeJoinState: {
-            const JoinType type = reinterpret_cast<const JoinState*>(node)->jointype;
+        case T_MergeJoinState:
             return child == outerPlanState(node) &&
-                   (type == JOIN_INNER || type == JOIN_LEFT || type == JOIN_SEMI || type == JOIN_ANTI);
-        }
+                   pg::treats_outer_rows_apart(reinterpret_cast<const JoinState*>(node)->jointype);
         case T_ResultState:
         case T_SubqueryScanState:
         case T_ProjectSetState:

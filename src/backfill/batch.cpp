@@ -1,122 +1,105 @@
 #include "braid/backfill/batch.hpp"
 
+#include "braid/backfill/key_walker.hpp"
+#include "braid/backfill/open_stream.hpp"
+#include "braid/backfill/rescans.hpp"
+#include "braid/backfill/table_marks.hpp"
+#include "braid/pg/catalog_version.hpp"
 #include "braid/pg/nodes.hpp"
+#include "braid/pg/subtransaction.hpp"
 
 namespace braid::backfill {
 namespace {
 
-// A source column with no place in the target is an error, because its data would be lost.
-const char* copy_statement(const Source& source, TupleDesc batch, Oid target) {
-    Relation table = try_table_open(target, RowExclusiveLock);
-    if (table == nullptr) {
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("the target table of %s was dropped", source.name()));
-    }
-    StringInfo columns = makeStringInfo();
-    for (int i = 0; i < batch->natts; ++i) {
-        const char* name = NameStr(TupleDescAttr(batch, i)->attname);
-        const AttrNumber number = get_attnum(target, name);
-        if (number <= 0) {
-            ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-                    errmsg("column \"%s\" of %s does not exist in %s", name, source.name(), qualified_name(target)),
-                    errhint("Add the column, or give the stream a statement that leaves it out."));
-        }
-        if (TupleDescAttr(RelationGetDescr(table), number - 1)->attgenerated == '\0') {
-            appendStringInfo(columns, "%s%s", columns->len > 0 ? ", " : "", quote_identifier(name));
-        }
-    }
-    table_close(table, NoLock);
-    return psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM batch", qualified_name(target),
-                    columns->data, columns->data);
-}
+struct Outcome {
+    int64 rows_done = 0;
+    int64 rows_stored = 0;
+};
 
-bool reads_batch(Query* query) {
-    bool found = false;
-    pg::visit_nodes(pg::as_node(query), [&](Node* node) {
-        for (const RangeTblEntry* entry :
-             pg::each<RangeTblEntry*>(IsA(node, Query) ? castNode(Query, node)->rtable : NIL)) {
-            found = found || entry->rtekind == RTE_NAMEDTUPLESTORE;
+// Among rows that share a key, only a copy can tell the good from the bad. A statement that joins on the key would
+// handle all of them each time.
+Outcome run_all_but_bad_rows(Action* action, const Stream& stream, const Walk& walk) {
+    Outcome outcome;
+    if (walk.rows == 1 || stream.statement != nullptr || stream.is_mirror) {
+        return outcome;
+    }
+    AfterTriggerSetState(makeNode(ConstraintsSetStmt));  // SET CONSTRAINTS ALL IMMEDIATE
+    EphemeralNamedRelation single = make_batch(walk.batch->md.tupdesc);
+    for_each_row(walk.batch, [&](TupleTableSlot* row) {
+        tuplestore_clear(rows_of(single));
+        tuplestore_puttupleslot(rows_of(single), row);
+        ErrorData* error = pg::try_in_subtransaction([&] { outcome.rows_stored += action->run(single); });
+        if (error != nullptr && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE) {
+            ReThrowError(error);
         }
-        return true;
+        outcome.rows_done += error == nullptr ? 1 : 0;
     });
-    return found;
+    tuplestore_end(rows_of(single));
+    return outcome;
 }
 
-// Positions in an error would otherwise be taken for places in the caller's own query.
-void point_into_statement(void* statement) {
-    if (const int position = geterrposition(); position > 0) {
-        errposition(0);
-        internalerrposition(position);
-        internalerrquery(static_cast<const char*>(statement));
-    }
-}
-
-Query* analyze(const char* statement, EphemeralNamedRelation batch) {
-    ErrorContextCallback context{error_context_stack, point_into_statement, const_cast<char*>(statement)};
-    error_context_stack = &context;
-    QueryEnvironment* environment = create_queryEnv();
-    register_ENR(environment, batch);
-    const List* parsed = pg_parse_query(statement);
-    Query* query = list_length(parsed) == 1
-                       ? parse_analyze_fixedparams(linitial_node(RawStmt, parsed), statement, nullptr, 0, environment)
-                       : nullptr;
-    error_context_stack = context.previous;
-    return query;
+void save_progress(const Stream& stream, const Slot& slot, const Walk& walk, Outcome outcome) {
+    const int64 rows_left = std::max<int64>(slot.rows_claimed - walk.rows, 1);
+    update_row({stream.job, stream.number, slot.number},
+               {{"pending", walk.has_rest},
+                {"after_key", walk.has_rest ? walk.limit_key : slot.range.after},
+                {"first_row", slot.first_row + slot.rows_claimed - rows_left},
+                {"rows_claimed", static_cast<int>(rows_left)},
+                {"rows_done", slot.rows_done + outcome.rows_done},
+                {"rows_stored", slot.rows_stored + outcome.rows_stored}});
 }
 
 }  // namespace
 
-Oid check_action(const Source& source, Oid target, const char* statement) {
-    EphemeralNamedRelation batch = source.read(std::nullopt);
-    Query* query = analyze(statement != nullptr ? statement : copy_statement(source, batch->md.tupdesc, target), batch);
-    if (query == nullptr || query->commandType == CMD_UTILITY) {
-        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-                errmsg("statement must be one INSERT, UPDATE, DELETE, MERGE or SELECT"));
-    }
-    if (!reads_batch(query)) {
-        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("statement does not read from \"batch\""),
-                errdetail("It would do the same work again for every batch."));
-    }
-    if (isQueryUsingTempRelation(query)) {
-        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("a backfill cannot use a temporary table"),
-                errdetail("It runs in other sessions."));
-    }
-    return query->resultRelation > 0 ? rt_fetch(query->resultRelation, query->rtable)->relid : InvalidOid;
+bool Batch::has_skipped_key() const {
+    return limit.rows == 1 && walk.limit_key != NIL &&
+           pg::has_string(stream->skipped_keys, describe_key(walk.limit_key));
 }
 
-void run_batch(const Stream& stream, int slot, std::optional<KeyRange>* range) {
+void Batch::run() {
     Assert(!IsolationUsesXactSnapshot());
-    // The row lock makes the batch this worker's, and ends with the transaction however that ends.
-    static StoreQuery take(R"(
-        SELECT after_key, up_to_key FROM braid.backfill_batches
-        WHERE job = $1 AND stream = $2 AND slot = $3 AND pending FOR UPDATE SKIP LOCKED)");
-    static StoreQuery finish(R"(
-        UPDATE braid.backfill_batches SET pending = false, rows_done = rows_done + $4
-        WHERE job = $1 AND stream = $2 AND slot = $3)");
-    const std::span<pg::Row> taken = take({stream.job, stream.number, slot});
-    if (taken.empty()) {
+    // The row lock makes the slot this worker's, and ends with the transaction however that ends.
+    const std::optional<pg::Row> row = try_lock_row({stream->job, stream->number, slot});
+    if (!row || !row->flag("pending")) {
         return;
     }
-    *range = KeyRange{taken.front().strings("after_key"), taken.front().strings("up_to_key")};
-
-    const Source source = Source::reopen(stream);
+    const Slot taken = Slot::from(*row);
+    range = taken.range;
+    OpenStream* open = open_stream(*stream, Opening::ForBatch);
     // Its values may point into the source's TOAST table. The transaction's first snapshot keeps those from VACUUM.
-    EphemeralNamedRelation batch = source.read(*range);
-    const auto rows = static_cast<int64>(batch->md.enrtuples);
-    if (rows > 0) {
-        SPIExecuteOptions options{};
-        options.dest = None_Receiver;
-        const char* statement =
-            stream.statement != nullptr ? stream.statement : copy_statement(source, batch->md.tupdesc, stream.target);
-        SPI_connect();
-        SPI_register_relation(batch);
-        if (const int result = SPI_execute_extended(statement, &options); result < 0) {
-            ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                    errmsg("a backfill cannot run this statement: %s", SPI_result_code_string(result)));
-        }
-        SPI_finish();
+    const Walk read = pg::with_latest_snapshot([&] { return open->source.read(taken.range, limit); });
+
+    // After the read, whose locks keep the source as it was read.
+    const TableMarks* new_marks = nullptr;
+    if (const uint64 version = pg::catalog_version(); open->checked_version != version) {
+        const auto* current = pg::make<Stream>(Stream::load(stream->job, stream->number).value_or(*stream));
+        const auto* marks = pg::make<TableMarks>(*current, open->source, open->action->target());
+        new_marks = marks->check(*open->action) ? marks : nullptr;
+        open->checked_version = new_marks == nullptr ? version : 0;
     }
-    tuplestore_end(static_cast<Tuplestorestate*>(batch->reldata));
-    finish({stream.job, stream.number, slot, rows});
+
+    walk = read;
+    Outcome outcome;
+    if (skips && has_skipped_key()) {
+        outcome = run_all_but_bad_rows(open->action, *stream, walk);
+    } else if (walk.rows > 0) {
+        outcome = {walk.rows, open->action->run(walk.batch)};
+    }
+    tuplestore_end(rows_of(walk.batch));
+    save_progress(*stream, taken, walk, outcome);
+
+    // A check of the marks may have counted a whole table.
+    const char* rescans =
+        looks_for_rescans && new_marks == nullptr ? RescanWatch::warning(*stream, open->source, walk.visits) : nullptr;
+    if (new_marks != nullptr || rescans != nullptr) {
+        lock_job(stream->job);
+    }
+    if (new_marks != nullptr) {
+        new_marks->save();
+    }
+    if (rescans != nullptr) {
+        update_row(stream->key(), {{"rescans", rescans}});
+    }
 }
 
 }  // namespace braid::backfill

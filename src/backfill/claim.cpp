@@ -1,6 +1,8 @@
 #include "braid/backfill/claim.hpp"
 
-#include "braid/backfill/source.hpp"
+#include "braid/backfill/open_stream.hpp"
+#include "braid/backfill/stream_settings.hpp"
+#include "braid/backfill/table_marks.hpp"
 
 namespace braid::backfill {
 namespace {
@@ -8,89 +10,152 @@ namespace {
 // Also how soon a waiting worker notices a change to its job.
 constexpr int64 kLongestWait = 250'000;
 
+// A selective filter must not make one claim scan the whole table, which it does under the job's lock.
+constexpr int64 kMostRowsFilteredOut = 100'000;
+// Under max_wal_rate.
+constexpr int64 kBatchesPerSecond = 10;
+
+pg::Value row_of(const Job& job) {
+    const pg::Row row = read_row({job.id}).value_or(pg::Row{});
+    return {row.columns->tdtypeid, heap_copy_tuple_as_datum(row.tuple, row.columns)};
+}
+
 bool is_held_back(const Job& job) {
-    static StoreQuery check("SELECT braid.backfill_health(j) AS reason FROM braid.backfill_jobs j WHERE id = $1");
-    static StoreQuery save("UPDATE braid.backfill_jobs SET held_by = $2 WHERE id = $1 AND held_by IS DISTINCT FROM $2");
-    const char* reason = job.has_health_limits ? check({job.id}).front().string("reason") : nullptr;
-    if (reason != nullptr || job.held_by != nullptr) {
-        save({job.id, reason});
+    const char* reason = nullptr;
+    if (job.has_health_limits) {
+        static StoreQuery check("SELECT braid.backfill_health($1) AS reason");
+        reason = check({row_of(job)}).front().string("reason");
+    }
+    if (reason != nullptr ? job.held_by == nullptr || strcmp(reason, job.held_by) != 0 : job.held_by != nullptr) {
+        update_row({job.id}, {{"held_by", reason}});
     }
     return reason != nullptr;
 }
 
-// One whose worker crashed, failed or gave way to a lock.
-std::optional<int> abandoned_slot(const Stream& stream) {
-    static StoreQuery query(R"(
-        SELECT slot FROM braid.backfill_batches WHERE job = $1 AND stream = $2 AND pending
-        ORDER BY first_row LIMIT 1 FOR UPDATE SKIP LOCKED)");
-    const std::span<pg::Row> rows = query({stream.job, stream.number});
-    return rows.empty() ? std::nullopt : std::optional(rows.front().integer("slot"));
+// The probe stays where it is until every standby has passed it.
+void renew_probe(const Job& job) {
+    static StoreQuery next(R"(
+        SELECT pg_current_wal_flush_lsn() AS lsn
+        WHERE NOT EXISTS (SELECT FROM pg_stat_replication WHERE replay_lsn < ($1).probe_lsn))");
+    for (const pg::Row& row : next({row_of(job)})) {
+        update_row({job.id}, {{"probe_lsn", {PG_LSNOID, row.datum("lsn").value_or(0)}},
+                              {"probe_at", pg::Value::time(GetCurrentTimestamp())}});
+    }
 }
 
-void save_claim(const Job& job, const Stream& stream, KeyValue up_to, int rows, TimestampTz now) {
-    Assert(rows > 0 && rows <= stream.batch_rows && !stream.progress.is_exhausted);
-    static StoreQuery save_batch(R"(
-        INSERT INTO braid.backfill_batches (job, stream, slot, pending, after_key, up_to_key, first_row, rows_claimed)
-        VALUES ($1, $2, $3, true, $4, $5, $6, $7)
-        ON CONFLICT (job, stream, slot) DO UPDATE
-        SET pending = true, after_key = $4, up_to_key = $5, first_row = $6, rows_claimed = $7)");
-    static StoreQuery save_stream(R"(
-        UPDATE braid.backfill_streams
-        SET claimed_key = coalesce($3, last_key), exhausted = $3 IS NULL, rows_claimed = rows_claimed + $4,
-            tokens = $5, claimed_at = $6, blocked_at = NULL,
-            marked_at = CASE WHEN marked_at > $6 - interval '2s' THEN marked_at ELSE $6 END,
-            marked_rows = CASE WHEN marked_at > $6 - interval '2s' THEN marked_rows ELSE rows_claimed END,
-            measured_rate = CASE WHEN marked_at < $6 - interval '0.5s'
-                                 THEN (rows_claimed - marked_rows) / date_part('epoch', $6 - marked_at)
-                                 ELSE measured_rate END
-        WHERE job = $1 AND number = $2)");
-    static StoreQuery save_tokens("UPDATE braid.backfill_jobs SET tokens = $2, claimed_at = $3 WHERE id = $1");
-    static StoreQuery renew_probe(R"(
-        UPDATE braid.backfill_jobs SET probe_lsn = pg_current_wal_flush_lsn(), probe_at = clock_timestamp()
-        WHERE id = $1 AND NOT EXISTS (SELECT FROM pg_stat_replication WHERE replay_lsn < probe_lsn))");
+// One whose worker crashed, failed, gave way to a lock or left a part of it.
+std::optional<int> abandoned_slot(Stream* stream) {
+    std::ranges::sort(stream->slots, {}, &Slot::first_row);
+    for (const Slot& slot : stream->slots) {
+        const std::optional<pg::Row> row =
+            slot.is_pending ? try_lock_row({stream->job, stream->number, slot.number}) : std::nullopt;
+        if (row && row->flag("pending")) {
+            return slot.number;
+        }
+    }
+    return std::nullopt;
+}
 
-    save_batch({job.id, stream.number, stream.free_slot, stream.claimed_key, up_to != NIL ? up_to : stream.last_key,
-                stream.progress.rows_claimed, rows});
-    save_stream({job.id, stream.number, up_to, rows, stream.bucket.tokens_after(rows, now), pg::Value::time(now)});
+int fill_free_slot(const Stream& stream, KeyValue up_to, int rows) {
+    static StoreQuery add_slot(R"(
+        INSERT INTO braid.backfill_batches (job, stream, slot, pending, up_to_key, first_row, rows_claimed)
+        VALUES ($1, $2, $3, false, '{}', 0, 0))");
+    const auto free = std::ranges::find(stream.slots, false, &Slot::is_pending);
+    const int slot = free != stream.slots.end() ? free->number : static_cast<int>(stream.slots.size());
+    if (free == stream.slots.end()) {
+        add_slot({stream.job, stream.number, slot});
+    }
+    update_row({stream.job, stream.number, slot}, {{"pending", true},
+                                                   {"after_key", stream.claimed_key},
+                                                   {"up_to_key", up_to},
+                                                   {"first_row", stream.progress.rows_claimed},
+                                                   {"rows_claimed", rows}});
+    return slot;
+}
+
+// The pace is measured from a mark that is at most two seconds old.
+void save_claim(const Stream& stream, KeyValue up_to, bool is_last, int rows, TimestampTz now) {
+    const pg::Row& row = stream.row;
+    const int64 age = row.datum("marked_at") ? now - row.bigint("marked_at") : 0;
+    const bool keeps_mark = age > 0 && age < 2 * USECS_PER_SEC;
+    const double rate = age > USECS_PER_SEC / 2
+                            ? static_cast<double>(stream.progress.rows_claimed - row.bigint("marked_rows")) *
+                                  USECS_PER_SEC / static_cast<double>(age)
+                            : row.real("measured_rate");
+    update_row(stream.key(), {{"claimed_key", up_to},
+                              {"exhausted", is_last},
+                              {"rows_claimed", stream.progress.rows_claimed + rows},
+                              {"tokens", stream.bucket.tokens_after(rows, now)},
+                              {"claimed_at", pg::Value::time(now)},
+                              {"blocked_at", pg::Value::null()},
+                              {"marked_at", pg::Value::time(keeps_mark ? now - age : now)},
+                              {"marked_rows", keeps_mark ? row.bigint("marked_rows") : stream.progress.rows_claimed},
+                              {"measured_rate", rate}});
+}
+
+void charge_job(const Job& job, int rows, TimestampTz now) {
     if (job.bucket.rate != policy::TokenBucket::kUnlimited) {
-        save_tokens({job.id, job.bucket.tokens_after(rows, now), pg::Value::time(now)});
+        update_row({job.id}, {{"tokens", job.bucket.tokens_after(rows, now)}, {"claimed_at", pg::Value::time(now)}});
     }
     if (job.has_health_limits) {
-        renew_probe({job.id});
+        renew_probe(job);
     }
 }
 
 void cut_batch(const Job& job, Stream* stream, int64 until_row, TimestampTz now, Claim* claim) {
     claim->stream = stream;
-    pg::apply_settings({{"search_path", stream->search_path}}, GUC_ACTION_LOCAL);
-    const Source source = Source::reopen(*stream);
-    if (!stream->has_begun()) {
-        begin_stream(stream, source);
-    }
+    const int64 most_rows = std::min({int64{stream->batch_rows}, until_row - stream->progress.rows_claimed,
+                                      stream->bucket.largest_batch(), job.bucket.largest_batch()});
+    const Walk walk = as_stream(job, *stream, [&] {
+        const Source& source = open_stream(*stream, Opening::ToClaim)->source;
+        if (!stream->has_begun()) {
+            begin_stream(stream, source);
+        }
+        const WalkLimit limit{.rows = most_rows, .visits = most_rows + kMostRowsFilteredOut};
+        return stream->progress.is_exhausted ? Walk{} : pg::with_latest_snapshot([&] {
+            return source.count({stream->claimed_key, stream->last_key}, limit);
+        });
+    });
     if (stream->progress.is_exhausted) {
         claim->action = Claim::Action::Wait;
         return;
     }
-    const int64 rows = std::min({int64{stream->batch_rows}, until_row - stream->progress.rows_claimed,
-                                 stream->bucket.largest_batch(), job.bucket.largest_batch()});
-    save_claim(job, *stream, source.key_of_row({stream->claimed_key, stream->last_key}, rows), static_cast<int>(rows),
-               now);
+    const KeyValue up_to = walk.has_rest ? walk.limit_key : stream->last_key;
+    const int rows = static_cast<int>(std::clamp<int64>(walk.rows, 1, INT_MAX));
+    claim->slot = fill_free_slot(*stream, up_to, rows);
+    save_claim(*stream, up_to, !walk.has_rest, rows, now);
+    charge_job(job, rows, now);
     claim->action = Claim::Action::Run;
-    claim->slot = stream->free_slot;
+}
+
+void describe_limits(const Job& job, Claim* claim) {
+    const Stream& stream = *claim->stream;
+    claim->most_bytes =
+        std::min(stream.batch_bytes, job.max_wal_rate > 0 ? job.max_wal_rate / kBatchesPerSecond + 1 : INT64_MAX);
+    claim->is_throttled = job.max_wal_rate > 0 || job.bucket.rate != policy::TokenBucket::kUnlimited ||
+                          stream.bucket.rate != policy::TokenBucket::kUnlimited;
 }
 
 }  // namespace
 
 Turn advance_turn(const Job& job, std::span<Stream> streams) {
-    static StoreQuery save("UPDATE braid.backfill_jobs SET turn = $2 WHERE id = $1");
     const std::span<policy::StreamProgress> progress = pg::make_array<policy::StreamProgress>(streams.size());
     std::ranges::transform(streams, progress.begin(), &Stream::progress);
     const std::optional<policy::Step> step = policy::current_step(job.steps, progress);
     const std::optional<int> turn = step ? std::optional(step->stream) : std::nullopt;
     if (turn != job.turn) {
-        save({job.id, turn});
+        update_row({job.id}, {{"turn", turn}});
     }
     return step ? Turn{streams.subspan(step->stream, 1), step->until_row} : Turn{streams, policy::kAllRows};
+}
+
+void charge_for_wal(Job* job, int64 bytes) {
+    if (job->max_wal_rate > 0 && bytes > 0) {
+        // The time that the batch itself took counts, up to a point.
+        const TimestampTz since = std::max(job->wal_due_at, GetCurrentTimestamp() - kLongestWait);
+        job->wal_due_at = since + bytes * USECS_PER_SEC / job->max_wal_rate;
+        update_row({job->id}, {{"wal_due_at", pg::Value::time(job->wal_due_at)}});
+    }
 }
 
 // A worker leaves when all that remains is stopped, or being run by others. The last of those carries on alone, and
@@ -113,12 +178,18 @@ void claim_batch(const Job& job, Claim* claim) {
         return;
     }
 
+    const TimestampTz now = GetCurrentTimestamp();
+    if (job.max_wal_rate > 0 && job.wal_due_at > now) {
+        *claim = {.action = Claim::Action::Wait, .wait_us = std::min(job.wal_due_at - now, kLongestWait)};
+        return;
+    }
+
     // Streams take turns, so one that keeps meeting a lock does not hold up the others.
     std::ranges::sort(streams, {}, &Stream::tried_at);
-    const TimestampTz now = GetCurrentTimestamp();
     for (Stream& stream : streams) {
-        if (const std::optional<int> slot = has_pending(stream) ? abandoned_slot(stream) : std::nullopt) {
+        if (const std::optional<int> slot = has_pending(stream) ? abandoned_slot(&stream) : std::nullopt) {
             *claim = {.action = Claim::Action::Run, .stream = &stream, .slot = *slot};
+            describe_limits(job, claim);
             return;
         }
         if (!has_more(stream)) {
@@ -128,6 +199,7 @@ void claim_batch(const Job& job, Claim* claim) {
         if (wait_us == 0) {
             *claim = {};
             cut_batch(job, &stream, turn.until_row, now, claim);
+            describe_limits(job, claim);
             return;
         }
         claim->wait_us = std::min(wait_us, claim->action == Claim::Action::Wait ? claim->wait_us : kLongestWait);

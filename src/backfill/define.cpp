@@ -1,10 +1,15 @@
-// braid.backfill_create(), _add() and _start().
+// braid.backfill_create(), _add(), _mirror() and _start().
 
+#include "braid/backfill/action.hpp"
 #include "braid/backfill/arguments.hpp"
-#include "braid/backfill/batch.hpp"
 #include "braid/backfill/claim.hpp"
-#include "braid/backfill/launcher.hpp"
+#include "braid/backfill/mirror.hpp"
 #include "braid/backfill/order.hpp"
+#include "braid/backfill/owner.hpp"
+#include "braid/backfill/pool.hpp"
+#include "braid/backfill/stream_settings.hpp"
+#include "braid/backfill/table_marks.hpp"
+#include "braid/backfill/target_warnings.hpp"
 #include "braid/pg/catalog.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/result_rows.hpp"
@@ -14,35 +19,11 @@ namespace {
 
 constexpr size_t kLongestName = 255;
 
-const char* search_path_to_save() {
-    List* schemas = NIL;
-    SplitIdentifierString(pstrdup(namespace_search_path), ',', &schemas);
-    StringInfo path = makeStringInfo();
-    for (const char* schema : pg::each<const char*>(schemas)) {
-        if (schema[0] != '\0' && strcmp(schema, "pg_temp") != 0) {
-            appendStringInfo(path, "%s, ", quote_identifier(schema));
-        }
-    }
-    return psprintf("%spg_temp", path->data);
-}
-
 void require_not_started(const Job& job) {
-    // Fails if the transaction's snapshot is from before the start.
-    static StoreQuery confirm("SELECT FROM braid.backfill_jobs WHERE id = $1 AND NOT started FOR SHARE");
-    confirm({job.id});
     if (job.is_started) {
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("backfill job \"%s\" has already been started", job.name),
                 errhint("Use braid.backfill_set() or braid.backfill_resume(), or create another job."));
-    }
-}
-
-void require_login(const Job& job) {
-    static StoreQuery query("SELECT braid.backfill_can_connect($1) AS can");
-    if (!query({job.owner}).front().flag("can")) {
-        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-                errmsg("the owner of backfill job \"%s\" cannot connect to this database", job.name),
-                errdetail("The job's workers log in as its owner, which needs LOGIN and CONNECT."));
     }
 }
 
@@ -55,6 +36,62 @@ void require_room_for(const Job& job, std::span<const Stream> streams, Oid sourc
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                 errmsg("a backfill job can have at most %d streams", policy::kMostStreams));
     }
+}
+
+// The arguments that backfill_add() and backfill_mirror() share, by their places.
+struct StreamArguments {
+    int batch_rows;
+    int rate;
+    int key;
+    int descending;
+    int batch_bytes;
+};
+
+void add_stream(FunctionCallInfo call, StreamArguments places, Stream stream) {
+    static StoreQuery add(R"(
+        INSERT INTO braid.backfill_streams (job, number, source, source_name, target, statement, search_path,
+                                            key_columns, key_order, batch_rows, rows_per_second, rows_estimated)
+        VALUES ($1, $2, $3, $4, nullif($5, 0), $6, $7, $8, $9, $10, $11, $12))");
+    required_argument(call, places.batch_rows, "batch_rows");
+    required_argument(call, places.rate, "rows_per_second");
+    const pg::Value batch_rows = count_argument(call, places.batch_rows, "batch_rows", kMostBatchRows);
+    const pg::Value rate = rate_argument(call, places.rate);
+    const std::optional<int64> batch_bytes = bytes_argument(call, places.batch_bytes, "batch_bytes", false);
+    const pg::Value descending = pg::Value::argument(call, places.descending, BOOLOID);
+    const Job job = Job::find_and_lock(job_argument(call));
+    require_not_started(job);
+    const std::span<Stream> streams = Stream::load_all(job.id);
+    require_room_for(job, streams, stream.source);
+
+    stream.job = job.id;
+    stream.number = static_cast<int>(streams.size());
+    stream.is_descending = !descending.is_null && DatumGetBool(descending.datum);
+    stream.search_path = search_path_to_save();
+    stream.settings = settings_to_save();
+    if (stream.is_mirror) {
+        check_new_mirror(job, stream);
+    }
+    as_stream(job, stream, [&] {
+        const Source keyed = Source::choose(stream.source, optional_text(call, places.key));
+        stream.key_columns = keyed.key_columns();
+        stream.key_order = keyed.key_order();
+        const Source source = Source::reopen(stream);
+        const Action action(stream, source);
+        add({job.id, stream.number, stream.source, source.name(), action.target(), stream.statement, stream.search_path,
+             stream.key_columns, stream.key_order, batch_rows, rate, source.estimate_rows()});
+        update_row(stream.key(), {{"settings", stream.settings},
+                                  {"filter", stream.filter},
+                                  {"descending", stream.is_descending},
+                                  {"batch_bytes", batch_bytes},
+                                  {"mirror", stream.is_mirror},
+                                  {"trigger_events", int32{action.trigger_events()}},
+                                  {"highest_ids", highest_ids_to_copy(stream)}});
+        if (stream.is_mirror) {
+            create_mirror_triggers(job, stream);
+        }
+        return true;
+    });
+    warn_about_target(stream.key());
 }
 
 void save_start(const Job& job, const pg::Value& workers) {
@@ -86,38 +123,32 @@ BRAID_SQL_FUNCTION(braid_backfill_create) {
     if (create({name, GetUserId()}).empty()) {
         ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("backfill job \"%s\" already exists", name));
     }
+    check_login(name, GetUserId(), WARNING);
     PG_RETURN_VOID();
 }
 
-// Whatever touches the user's tables runs as the job's owner, even if a superuser calls.
 BRAID_SQL_FUNCTION(braid_backfill_add) {
-    enum Argument { kJob, kSource, kTarget, kStatement, kBatchRows, kRate, kKey };
-    static StoreQuery add(R"(
-        INSERT INTO braid.backfill_streams (job, number, source, source_name, target, statement, search_path,
-                                            key_columns, key_order, batch_rows, rows_per_second, rows_estimated)
-        VALUES ($1, $2, $3, $4, nullif($5, 0), $6, $7, $8, $9, $10, $11, $12))");
-    const Oid table = DatumGetObjectId(required_argument(fcinfo, kSource, "source"));
-    const char* statement = optional_text(fcinfo, kStatement);
-    if (PG_ARGISNULL(kTarget) == (statement == nullptr)) {
+    enum Argument { kJob, kSource, kTarget, kStatement, kBatchRows, kRate, kKey, kFilter, kDescending, kBatchBytes };
+    Stream stream{};
+    stream.source = DatumGetObjectId(required_argument(fcinfo, kSource, "source"));
+    stream.target = PG_ARGISNULL(kTarget) ? InvalidOid : PG_GETARG_OID(kTarget);
+    stream.statement = optional_text(fcinfo, kStatement);
+    stream.filter = optional_text(fcinfo, kFilter);
+    if (PG_ARGISNULL(kTarget) == (stream.statement == nullptr)) {
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("a stream needs either a target or a statement, and not both"));
     }
-    required_argument(fcinfo, kBatchRows, "batch_rows");
-    required_argument(fcinfo, kRate, "rows_per_second");
-    const pg::Value batch_rows = count_argument(fcinfo, kBatchRows, "batch_rows", kMostBatchRows);
-    const pg::Value rate = rate_argument(fcinfo, kRate);
-    const Job job = Job::find_and_lock(job_argument(fcinfo));
-    require_not_started(job);
-    const std::span<Stream> streams = Stream::load_all(job.id);
-    require_room_for(job, streams, table);
+    add_stream(fcinfo, {kBatchRows, kRate, kKey, kDescending, kBatchBytes}, stream);
+    PG_RETURN_VOID();
+}
 
-    const char* path = search_path_to_save();
-    pg::as_role(job.owner, {{"search_path", path}}, [&] {
-        const Source source = Source::choose(table, optional_text(fcinfo, kKey));
-        const Oid target = check_action(source, statement == nullptr ? PG_GETARG_OID(kTarget) : InvalidOid, statement);
-        return add({job.id, static_cast<int>(streams.size()), table, source.name(), target, statement, path,
-                    source.key_columns(), source.key_order(), batch_rows, rate, source.estimate_rows()});
-    });
+BRAID_SQL_FUNCTION(braid_backfill_mirror) {
+    enum Argument { kJob, kSource, kTarget, kBatchRows, kRate, kKey, kDescending, kBatchBytes };
+    Stream stream{};
+    stream.source = DatumGetObjectId(required_argument(fcinfo, kSource, "source"));
+    stream.target = DatumGetObjectId(required_argument(fcinfo, kTarget, "target"));
+    stream.is_mirror = true;
+    add_stream(fcinfo, {kBatchRows, kRate, kKey, kDescending, kBatchBytes}, stream);
     PG_RETURN_VOID();
 }
 
@@ -126,7 +157,7 @@ BRAID_SQL_FUNCTION(braid_backfill_start) {
     const pg::Value workers = count_argument(fcinfo, kWorkers, "workers", kMostWorkers);
     Job job = Job::find_and_lock(job_argument(fcinfo));
     require_not_started(job);
-    require_login(job);
+    check_login(job.name, job.owner, ERROR);
     const std::span<Stream> streams = Stream::load_all(job.id);
     if (streams.empty()) {
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -140,7 +171,7 @@ BRAID_SQL_FUNCTION(braid_backfill_start) {
 
     // The streams that start now end at the caller's last row, and not at one that comes while a worker starts up.
     for (Stream& stream : advance_turn(job, streams).streams) {
-        pg::as_role(job.owner, {{"search_path", stream.search_path}}, [&] {
+        as_stream(job, stream, [&] {
             begin_stream(&stream, Source::reopen(stream));
             return true;
         });

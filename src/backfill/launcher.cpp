@@ -3,72 +3,14 @@
 
 #include "braid/backfill/launcher.hpp"
 
+#include "braid/backfill/pool.hpp"
 #include "braid/backfill/signals.hpp"
-#include "braid/pg/main_shared_memory.hpp"
 #include "braid/pg/nodes.hpp"
 
 namespace braid::backfill {
 namespace {
 
-constexpr size_t kMostWaitingJobs = 1024;
-constexpr int kRetryMs = 1000;
-constexpr const char* kQueueName = "pg_braid backfill queue";
-
-struct Queue {
-    LWLock* lock;
-    Latch* launcher;
-    size_t count;
-    std::array<WorkerRequest, kMostWaitingJobs> requests;
-};
-
-Queue* queue = nullptr;
-
-void attach_queue(void* memory, bool is_new) {
-    queue = static_cast<Queue*>(memory);
-    if (is_new) {
-        *queue = {&GetNamedLWLockTranche(kQueueName)->lock, nullptr, 0, {}};
-    }
-}
-
-constexpr pg::SharedBlock kQueueBlock{kQueueName, [] { return sizeof(Queue); }, 1, attach_queue};
-
-BackgroundWorker describe_process(const char* type, const char* function) {
-    BackgroundWorker process{};
-    strlcpy(process.bgw_name, type, sizeof(process.bgw_name));
-    strlcpy(process.bgw_type, type, sizeof(process.bgw_type));
-    strlcpy(process.bgw_library_name, "pg_braid", sizeof(process.bgw_library_name));
-    strlcpy(process.bgw_function_name, function, sizeof(process.bgw_function_name));
-    process.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
-    process.bgw_start_time = BgWorkerStart_RecoveryFinished;
-    process.bgw_restart_time = BGW_NEVER_RESTART;
-    return process;
-}
-
-bool enqueue(const WorkerRequest& request) {
-    LWLockAcquire(queue->lock, LW_EXCLUSIVE);
-    const bool is_there = std::ranges::count(std::span(queue->requests).first(queue->count), request) > 0;
-    const bool fits = is_there || queue->count < kMostWaitingJobs;
-    if (fits && !is_there) {
-        queue->requests[queue->count++] = request;
-    }
-    if (queue->launcher != nullptr) {
-        SetLatch(queue->launcher);
-    }
-    LWLockRelease(queue->lock);
-    return fits;
-}
-
-// Returns whether any is still waiting.
-bool start_queued_workers() {
-    LWLockAcquire(queue->lock, LW_EXCLUSIVE);
-    queue->launcher = MyLatch;
-    const std::span<WorkerRequest> waiting = std::span(queue->requests).first(queue->count);
-    const auto first_left = std::ranges::find_if_not(waiting, try_start_worker);
-    queue->count = std::shift_left(waiting.begin(), waiting.end(), first_left - waiting.begin()) - waiting.begin();
-    const bool any_left = queue->count > 0;
-    LWLockRelease(queue->lock);
-    return any_left;
-}
+constexpr int kRetryMs = 100;
 
 List* list_databases() {
     constexpr int kHalfDropped = -2;
@@ -103,37 +45,11 @@ bool run_scout(Oid database) {
 
 }  // namespace
 
-bool try_start_worker(const WorkerRequest& request) {
-    BackgroundWorker worker = describe_process("pg_braid backfill", "braid_backfill_worker");
-    static_assert(sizeof(request) <= sizeof(worker.bgw_extra));
-    std::memcpy(worker.bgw_extra, &request, sizeof(request));
-    return RegisterDynamicBackgroundWorker(&worker, nullptr);
-}
-
-bool request_worker(const WorkerRequest& request) {
-    return try_start_worker(request) || (queue != nullptr && enqueue(request));
-}
-
-int count_workers(const Job& job) {
-    static StoreQuery query("SELECT braid.backfill_workers($1, $2) AS count");
-    pgstat_clear_backend_activity_snapshot();
-    return query({job.id, job.owner}).front().integer("count");
-}
-
-void ensure_worker(const Job& job) {
-    // An old snapshot may show a pause that has ended.
-    if ((job.may_run() || IsolationUsesXactSnapshot()) && count_workers(job) == 0 &&
-        !request_worker({MyDatabaseId, job.owner, job.id, 0})) {
-        ereport(NOTICE, errmsg("backfill job \"%s\" is waiting for a worker slot", job.name),
-                errhint("Call braid.backfill_wait() or braid.backfill_resume() to try again."));
-    }
-}
-
 void install_launcher() {
     if (!process_shared_preload_libraries_in_progress || IsBinaryUpgrade) {
         return;
     }
-    pg::request_shared_block(&kQueueBlock);
+    install_request_queue();
     BackgroundWorker launcher = describe_process("pg_braid launcher", "braid_backfill_launcher");
     launcher.bgw_restart_time = 1;
     RegisterBackgroundWorker(&launcher);
@@ -142,11 +58,14 @@ void install_launcher() {
 extern "C" PGDLLEXPORT void braid_backfill_launcher(Datum /*unused*/) {
     accept_signals();
     BackgroundWorkerInitializeConnection(nullptr, nullptr, 0);
-    for (List* unvisited = list_databases();;) {
+    MemoryContext memory = AllocSetContextCreate(TopMemoryContext, "braid launcher", ALLOCSET_DEFAULT_SIZES);
+    for (List* unvisited = list_databases();; MemoryContextReset(memory)) {
         while (unvisited != NIL && run_scout(linitial_oid(unvisited))) {
             unvisited = list_delete_first(unvisited);
         }
-        wait_for_latch(start_queued_workers() || unvisited != NIL ? kRetryMs : -1);
+        const bool any_waits = pg::in_context(memory, start_queued_workers);
+        wait_for_latch(any_waits || unvisited != NIL ? kRetryMs : -1);
+        reload_settings_if_asked();
     }
 }
 

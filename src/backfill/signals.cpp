@@ -20,4 +20,10 @@ void accept_signals() {
     BackgroundWorkerUnblockSignals();
 }
 
+void reload_settings_if_asked() {
+    if (std::exchange(ConfigReloadPending, 0) != 0) {
+        ProcessConfigFile(PGC_SIGHUP);
+    }
+}
+
 }  // namespace braid::backfill

@@ -11,30 +11,38 @@ const FormData_pg_attribute* key_column(Relation table, Relation index, int posi
     return TupleDescAttr(RelationGetDescr(table), index->rd_index->indkey.values[position] - 1);
 }
 
-// A comparison of rows must be able to walk the index, and no row may escape that comparison.
-const char* why_unusable(Relation table, Relation index) {
-    if (!index->rd_index->indisunique || index->rd_rel->relam != BTREE_AM_OID) {
-        return "It is not a unique B-tree.";
+const char* operator_name(Relation index, int position, int16 strategy) {
+    const Oid type = index->rd_opcintype[position];
+    return get_opname(get_opfamily_member(index->rd_opfamily[position], type, type, strategy));
+}
+
+// A comparison of the first `columns` must be able to walk the index, and no row may escape that comparison.
+const char* why_unusable(Relation table, Relation index, int columns) {
+    if (index->rd_rel->relam != BTREE_AM_OID) {
+        return "It is not a B-tree.";
     }
     if (!index->rd_index->indisvalid) {
         return "It is not valid.";
     }
-    if (RelationGetIndexPredicate(index) != NIL || RelationGetIndexExpressions(index) != NIL) {
-        return "It is partial, or on an expression.";
-    }
-    for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); ++i) {
+    for (int i = 0; i < columns; ++i) {
+        if (RelationGetIndexPredicate(index) != NIL || index->rd_index->indkey.values[i] == 0) {
+            return "It is partial, or on an expression.";
+        }
         const FormData_pg_attribute* column = key_column(table, index, i);
-        const int16 direction = index->rd_indoption[i];
         if (!pg::is_known_not_null(RelationGetDescr(table), column->attnum - 1)) {
             return psprintf("Column \"%s\" may be NULL.", NameStr(column->attname));
         }
-        if (index->rd_opfamily[i] != lookup_type_cache(column->atttypid, TYPECACHE_BTREE_OPFAMILY)->btree_opf ||
-            index->rd_indcollation[i] != column->attcollation || direction != index->rd_indoption[0] ||
-            (direction != 0 && direction != (INDOPTION_DESC | INDOPTION_NULLS_FIRST))) {
-            return psprintf("It does not sort column \"%s\" in the default order.", NameStr(column->attname));
-        }
     }
     return nullptr;
+}
+
+bool begins_with(Relation table, Relation index, const List* names) {
+    bool matches = list_length(names) <= IndexRelationGetNumberOfKeyAttributes(index);
+    for (int i = 0; matches && i < list_length(names); ++i) {
+        matches = index->rd_index->indkey.values[i] != 0 &&
+                  strcmp(NameStr(key_column(table, index, i)->attname), static_cast<char*>(list_nth(names, i))) == 0;
+    }
+    return matches;
 }
 
 // By name, so that it means the same after a restore. Integers may change their width, since their text stays the same.
@@ -52,39 +60,49 @@ const char* describe_order(Oid type, Oid collation) {
     return query({type, collation}).front().string("name");
 }
 
-// The lock stays, so the relation's definition does too.
-template <typename Use>
-auto with_index(Oid oid, Use use) {
-    Relation index = index_open(oid, AccessShareLock);
-    auto result = use(index);
-    index_close(index, NoLock);
-    return result;
-}
-
-Oid find_index(Relation table, const char* name) {
+// Returns the first index that passes, open.
+template <typename Test>
+Relation find_index(Relation table, Test test) {
     for (const Oid oid : pg::each<Oid>(RelationGetIndexList(table))) {
-        if (with_index(oid, [&](Relation index) {
-                return name != nullptr ? strcmp(RelationGetRelationName(index), name) == 0
-                                       : index->rd_index->indisprimary;
-            })) {
-            return oid;
+        Relation index = index_open(oid, AccessShareLock);
+        if (test(index)) {
+            return index;
         }
+        index_close(index, NoLock);
     }
-    if (name != nullptr) {
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-                errmsg("table \"%s\" has no index \"%s\"", RelationGetRelationName(table), name));
-    }
-    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-            errmsg("table \"%s\" has no primary key to read it by", RelationGetRelationName(table)),
-            errhint("Add one, or name a unique index on NOT NULL columns with key => 'index_name'."));
-    pg_unreachable();
+    return nullptr;
 }
 
-bool are_same_names(const List* a, const List* b) {
-    return std::ranges::equal(std::span(a->elements, a->length), std::span(b->elements, b->length),
-                              [](const ListCell& x, const ListCell& y) {
-                                  return strcmp(static_cast<char*>(x.ptr_value), static_cast<char*>(y.ptr_value)) == 0;
-                              });
+Relation default_index(Relation table) {
+    Relation found = find_index(table, [](Relation index) { return index->rd_index->indisprimary; });
+    found = found != nullptr ? found : find_index(table, [&](Relation index) {
+        return index->rd_index->indisunique && why_unusable(table, index, index->rd_index->indnkeyatts) == nullptr;
+    });
+    if (found == nullptr) {
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("table \"%s\" has no primary key to read it by", RelationGetRelationName(table)),
+                errhint("Name a B-tree on NOT NULL columns, or its first columns, with key => 'name'."));
+    }
+    return found;
+}
+
+Relation index_on_columns(Relation table, const char* key, int* columns) {
+    List* names = list_make1(pstrdup(key));
+    if (get_attnum(RelationGetRelid(table), key) == InvalidAttrNumber &&
+        !SplitIdentifierString(pstrdup(key), ',', &names)) {
+        names = NIL;
+    }
+    *columns = list_length(names);
+    const auto has_them = [&](Relation index) { return names != NIL && begins_with(table, index, names); };
+    Relation found = find_index(
+        table, [&](Relation index) { return has_them(index) && why_unusable(table, index, *columns) == nullptr; });
+    found = found != nullptr ? found : find_index(table, has_them);
+    if (found == nullptr) {
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+                errmsg("table \"%s\" has no index \"%s\"", RelationGetRelationName(table), key),
+                errdetail("Nor does an index begin with such columns."));
+    }
+    return found;
 }
 
 }  // namespace
@@ -93,17 +111,56 @@ const char* qualified_name(Oid relation) {
     return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relation)), get_rel_name(relation));
 }
 
-Source::Source(Relation table, Relation index) : name_(qualified_name(RelationGetRelid(table))), order_(nullptr) {
-    for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); ++i) {
-        const FormData_pg_attribute* column = key_column(table, index, i);
-        columns_ = lappend(columns_, pstrdup(NameStr(column->attname)));
-        types_ = lappend_oid(types_, getBaseType(column->atttypid));
-        const char* order = describe_order(llast_oid(types_), column->attcollation);
-        order_ = i == 0 ? order : psprintf("%s, %s", order_, order);
+const char* describe_key(const List* values) { return psprintf("(%s)", pg::join(values, ", ")); }
+
+const char* column_list(const List* names, const char* prefix) {
+    List* quoted = NIL;
+    for (const char* name : pg::each<const char*>(names)) {
+        quoted = lappend(quoted, psprintf("%s%s", prefix, quote_identifier(name)));
     }
+    return pg::join(quoted, ", ");
 }
 
-Source Source::choose(Oid oid, const char* index_name) {
+// A comparison of rows has one operator and one direction.
+Source::Source(Relation table, Relation index, int columns)
+    : name_(qualified_name(RelationGetRelid(table))),
+      prefix_(psprintf("%s.", quote_identifier(RelationGetRelationName(table)))),
+      key_(pg::make_array<KeyColumn>(columns)),
+      has_nulls_first_(((index->rd_indoption[0] & INDOPTION_DESC) != 0) !=
+                       ((index->rd_indoption[0] & INDOPTION_NULLS_FIRST) != 0)) {
+    for (int16 strategy = 1; strategy <= BTMaxStrategyNumber; ++strategy) {
+        operators_[strategy] = operator_name(index, 0, strategy);
+    }
+    List* orders = NIL;
+    for (int i = 0; i < columns; ++i) {
+        const char* less = operator_name(index, i, BTLessStrategyNumber);
+        if (index->rd_indoption[i] != index->rd_indoption[0] || strcmp(less, operators_[BTLessStrategyNumber]) != 0) {
+            key_ = key_.first(i);
+            break;
+        }
+        const FormData_pg_attribute* column = key_column(table, index, i);
+        const Oid input = index->rd_opcintype[i];
+        key_[i] = {.name = pstrdup(NameStr(column->attname)),
+                   .type = getBaseType(column->atttypid),
+                   .column_collation = column->attcollation,
+                   .index_collation = index->rd_indcollation[i],
+                   .family = index->rd_opfamily[i],
+                   .compare = get_opfamily_proc(index->rd_opfamily[i], input, input, BTORDER_PROC)};
+        const char* order = describe_order(key_[i].type, key_[i].index_collation);
+        orders = lappend(orders, strcmp(less, "<") == 0 ? pstrdup(order) : psprintf("%s using %s", order, less));
+    }
+    order_ = pg::join(orders, ", ");
+}
+
+List* Source::key_columns() const {
+    List* names = NIL;
+    for (const KeyColumn& column : key_) {
+        names = lappend(names, pstrdup(column.name));
+    }
+    return names;
+}
+
+Source Source::choose(Oid oid, const char* key) {
     Relation table = relation_open(oid, AccessShareLock);
     const char kind = table->rd_rel->relkind;
     if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) || RelationUsesLocalBuffers(table)) {
@@ -111,14 +168,18 @@ Source Source::choose(Oid oid, const char* index_name) {
                 errmsg("\"%s\" cannot be the source of a backfill", RelationGetRelationName(table)),
                 errdetail("The source must be a table that is not temporary or foreign."));
     }
-    const Source source = with_index(find_index(table, index_name), [&](Relation index) {
-        if (const char* reason = why_unusable(table, index)) {
-            ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                    errmsg("index \"%s\" cannot be the key of a backfill", RelationGetRelationName(index)),
-                    errdetail("%s", reason));
-        }
-        return Source(table, index);
+    Relation index = key == nullptr ? default_index(table) : find_index(table, [&](Relation each) {
+        return strcmp(RelationGetRelationName(each), key) == 0;
     });
+    int columns = index != nullptr ? IndexRelationGetNumberOfKeyAttributes(index) : 0;
+    index = index != nullptr ? index : index_on_columns(table, key, &columns);
+    if (const char* reason = why_unusable(table, index, columns)) {
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("index \"%s\" cannot be the key of a backfill", RelationGetRelationName(index)),
+                errdetail("%s", reason));
+    }
+    const Source source(table, index, columns);
+    index_close(index, NoLock);
     relation_close(table, NoLock);
     return source;
 }
@@ -128,29 +189,26 @@ Source Source::reopen(const Stream& stream) {
     if (table == nullptr) {
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("source table %s was dropped", stream.source_name));
     }
-    for (const Oid oid : pg::each<Oid>(RelationGetIndexList(table))) {
-        const std::optional<Source> source = with_index(oid, [&](Relation index) {
-            return why_unusable(table, index) == nullptr ? std::optional(Source(table, index)) : std::nullopt;
-        });
-        if (source && are_same_names(source->columns_, stream.key_columns) &&
-            strcmp(source->order_, stream.key_order) == 0) {
-            table_close(table, NoLock);
-            return *source;
-        }
+    const int columns = list_length(stream.key_columns);
+    Relation index = find_index(table, [&](Relation each) {
+        return begins_with(table, each, stream.key_columns) && why_unusable(table, each, columns) == nullptr &&
+               strcmp(Source(table, each, columns).order_, stream.key_order) == 0;
+    });
+    if (index == nullptr) {
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("the key of source table %s was altered or dropped", qualified_name(stream.source)),
+                errdetail("The stream needs a B-tree on the NOT NULL columns %s, ordered by %s.",
+                          describe_key(stream.key_columns), stream.key_order));
     }
-    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-            errmsg("the key of source table %s was altered or dropped", qualified_name(stream.source)),
-            errdetail("The stream needs a unique index on the NOT NULL columns %s, ordered by %s.",
-                      describe_key(stream.key_columns), stream.key_order));
-    pg_unreachable();
-}
-
-const char* describe_key(const List* values) {
-    StringInfo text = makeStringInfo();
-    for (const char* value : pg::each<const char*>(values)) {
-        appendStringInfo(text, "%s%s", text->len == 0 ? "(" : ", ", value);
+    Source source(table, index, columns);
+    index_close(index, NoLock);
+    table_close(table, NoLock);
+    if (stream.filter != nullptr) {
+        check_filter(stream.filter);
+        source.filter_ = pstrdup(stream.filter);
     }
-    return psprintf("%s)", text->data);
+    source.is_descending_ = stream.is_descending;
+    return source;
 }
 
 }  // namespace braid::backfill

@@ -1,7 +1,7 @@
 // braid.backfill_wait().
 
 #include "braid/backfill/arguments.hpp"
-#include "braid/backfill/launcher.hpp"
+#include "braid/backfill/pool.hpp"
 #include "braid/backfill/signals.hpp"
 #include "braid/pg/result_rows.hpp"
 
@@ -25,28 +25,43 @@ void require_visible_progress(const Job& job, bool can_commit) {
     }
 }
 
-void raise_any_failure(const char* job, std::span<const pg::Row> streams) {
+const char* way_on(const Job& job, Oid source) {
+    if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(job.owner))) {
+        return "Name another owner in braid.backfill_set().";
+    }
+    for (const Stream& stream : Stream::load_all(job.id)) {
+        if (stream.source == source && stream.row.datum("failed_key")) {
+            return "Fix the cause and call braid.backfill_resume(), or pass the row with braid.backfill_skip().";
+        }
+        if (const char* hint = stream.source == source ? stream.row.string("error_hint") : nullptr) {
+            return hint;
+        }
+    }
+    return "Fix the cause, then call braid.backfill_resume().";
+}
+
+void raise_any_failure(const Job& job, std::span<const pg::Row> streams) {
     for (const pg::Row& stream : streams) {
         if (const char* code = stream.string("error_code")) {
-            ereport(
-                ERROR, errcode(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])),
-                errmsg("backfill job \"%s\" failed on %s: %s", job, stream.string("name"), stream.string("last_error")),
-                errhint("Fix the cause, then call braid.backfill_resume()."));
+            const char* hint = way_on(job, stream.oid("source"));
+            ereport(ERROR, errcode(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])),
+                    errmsg("backfill job \"%s\" failed on %s: %s", job.name, stream.string("name"),
+                           stream.string("last_error")),
+                    errhint("%s", hint));
         }
     }
 }
 
 // Far cheaper than the progress view, which would take a share of the processor from a short job.
 bool is_under_way(const Job& job) {
-    static StoreQuery query(R"(
-        SELECT bool_and(error IS NULL) AND NOT bool_and(exhausted) AS answer FROM braid.backfill_streams WHERE job = $1)");
-    return query({job.id}).front().flag("answer");
+    const std::span<Stream> streams = Stream::load_all(job.id);
+    return std::ranges::none_of(streams, &Stream::has_failed) && !std::ranges::all_of(streams, &Stream::is_done);
 }
 
 // Returns whether the job is done.
 bool look_at(const char* name, bool reports) {
     static StoreQuery unfinished(R"(
-        SELECT source::text AS name, error_code, last_error, waiting_on = 'worker slot' AS lacks_worker,
+        SELECT source, source::text AS name, error_code, last_error, waiting_on = 'worker slot' AS lacks_worker,
                concat(source, ': ', state, ' (' || waiting_on || ')', ', ', rows_done, ' of about ', rows_estimated,
                       ' rows', ', ' || eta || ' to go') AS summary
         FROM braid.backfill_progress WHERE job = $1 AND state <> 'done')");
@@ -56,14 +71,14 @@ bool look_at(const char* name, bool reports) {
     }
     pgstat_clear_backend_activity_snapshot();
     const std::span<pg::Row> streams = unfinished({name});
-    raise_any_failure(name, streams);
+    raise_any_failure(job, streams);
     if (reports) {
         for (const pg::Row& stream : streams) {
             ereport(NOTICE, errmsg("%s", stream.string("summary")));
         }
         // Without the launcher, nobody else would try again.
         if (std::ranges::any_of(streams, [](const pg::Row& stream) { return stream.flag("lacks_worker"); })) {
-            try_start_worker({MyDatabaseId, job.owner, job.id, 0});
+            request_worker({MyDatabaseId, job.owner, job.id, 0});
         }
     }
     return streams.empty();
@@ -73,8 +88,7 @@ bool look_at(const char* name, bool reports) {
 
 // Where it may, it commits before each sleep, so that hours of waiting hold back no VACUUM.
 BRAID_SQL_FUNCTION(braid_backfill_wait) {
-    const bool can_commit = fcinfo->context != nullptr && IsA(fcinfo->context, CallContext) &&
-                            !castNode(CallContext, fcinfo->context)->atomic;
+    const bool can_commit = is_free_to_commit(fcinfo);
     const char* name = job_argument(fcinfo);
     require_visible_progress(Job::find(name), can_commit);
 
@@ -85,7 +99,7 @@ BRAID_SQL_FUNCTION(braid_backfill_wait) {
         const int64 elapsed = GetCurrentTimestamp() - began;
         const bool reports = elapsed >= next_report;
         next_report = reports ? elapsed + kReportInterval : next_report;
-        if (pg::in_context(memory, [&] { return look_at(name, reports); })) {
+        if (pg::in_context(memory, [&] { return pg::with_latest_snapshot([&] { return look_at(name, reports); }); })) {
             break;
         }
         MemoryContextReset(memory);

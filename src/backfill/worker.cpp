@@ -2,12 +2,10 @@
 // The first holds the job's lock, and is short. The second holds only a row lock on its batch, and marks the batch done
 // in the commit that stores its rows.
 
-#include "braid/backfill/batch.hpp"
-#include "braid/backfill/claim.hpp"
-#include "braid/backfill/launcher.hpp"
+#include "braid/backfill/attempts.hpp"
+#include "braid/backfill/pool.hpp"
 #include "braid/backfill/signals.hpp"
 #include "braid/pg/compat.hpp"
-#include "braid/settings.hpp"
 
 namespace braid::backfill {
 namespace {
@@ -17,54 +15,15 @@ constexpr int64 kLongestBackOff = 2'000'000;
 constexpr int64 kHeadCountInterval = 200'000;
 constexpr int kSuccessorDelayMs = 2000;
 
-enum class Purpose { Bookkeeping, Batch };
-
-// Returns the error, if there is one, after rolling back.
-template <typename Body>
-ErrorData* try_transaction(Purpose purpose, Body body) {
-    MemoryContext memory = CurrentMemoryContext;
-    ErrorData* volatile error = nullptr;
-    PG_TRY();
-    {
-        SetCurrentStatementStartTimestamp();
-        StartTransactionCommand();
-        XactIsoLevel = XACT_READ_COMMITTED;  // each query must see what the lock's last holder wrote
-        // If the owner's transactions are read-only, the batch fails, and that must be recorded.
-        XactReadOnly = XactReadOnly && purpose == Purpose::Batch;
-        PushActiveSnapshot(GetTransactionSnapshot());
-        MemoryContextSwitchTo(memory);
-        body();
-        PopActiveSnapshot();
-        CommitTransactionCommand();
-    }
-    PG_CATCH();
-    {
-        HOLD_INTERRUPTS();
-        disable_all_timeouts(false);
-        QueryCancelPending = false;
-        MemoryContextSwitchTo(memory);
-        error = CopyErrorData();
-        FlushErrorState();
-        AbortOutOfAnyTransaction();
-        RESUME_INTERRUPTS();
-    }
-    PG_END_TRY();
-    MemoryContextSwitchTo(memory);
-    return error;
-}
-
-bool is_worth_retrying(const ErrorData* error) {
-    return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE || error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
-           error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE;
-}
-
-const char* describe_failure(const ErrorData* error, const std::optional<KeyRange>& range) {
+const char* describe_failure(const Failure& failure) {
     StringInfo text = makeStringInfo();
-    appendStringInfoString(text, error->message);
-    if (error->detail != nullptr) {
-        appendStringInfo(text, ": %s", error->detail);
+    appendStringInfoString(text, failure.error->message);
+    if (failure.error->detail != nullptr) {
+        appendStringInfo(text, ": %s", failure.error->detail);
     }
-    if (range) {
+    if (failure.key != NIL) {
+        appendStringInfo(text, " [key %s]", describe_key(failure.key));
+    } else if (const std::optional<KeyRange>& range = failure.range) {
         appendStringInfo(text, " [keys %s up to %s]",
                          range->after != NIL ? psprintf("after %s", describe_key(range->after)) : "from the start",
                          describe_key(range->up_to));
@@ -79,18 +38,18 @@ public:
     // False when the worker should exit.
     bool take_turn() {
         claim_ = {};
-        range_.reset();
-        const ErrorData* error = try_transaction(Purpose::Bookkeeping, [&] { claim(); });
-        if (error == nullptr && claim_.action == Claim::Action::Run) {
-            error = try_transaction(Purpose::Batch, [&] { run(); });
+        Failure failure{try_transaction(Purpose::Bookkeeping, [&] { claim(); })};
+        if (failure.error == nullptr && claim_.action == Claim::Action::Run) {
+            failure = run();
         }
-        if (error != nullptr) {
-            recover_from(error);
+        if (failure.error != nullptr) {
+            recover_from(failure);
             return true;
         }
         back_off_us_ = kFirstBackOff;
         if (claim_.action == Claim::Action::Wait) {
             idle_for(claim_.wait_us);
+            waited_us_ += claim_.wait_us;
         }
         return claim_.action != Claim::Action::Leave;
     }
@@ -99,50 +58,79 @@ private:
     // Joining and leaving happen under the job's lock, so a job that is resumed never counts on a worker that is
     // about to exit.
     void claim() {
+        // One that has not joined does not wait for the lock, which the job's owner can hold for ever.
+        if (!has_joined_ && !keeps_seat()) {
+            give_up_seat();
+            return;
+        }
         lock_job(request_.job);
         // A claim that is lost in a crash is made again. Its batch commits later, and so cannot survive without it.
         pg::apply_settings({{"synchronous_commit", "off"}}, GUC_ACTION_LOCAL);
-        const std::optional<Job> job = store_exists() ? Job::load(request_.job) : std::nullopt;
-        if (job && job->owner == request_.owner && job->may_run()) {
+        std::optional<Job> job = store_exists() ? Job::load(request_.job) : std::nullopt;
+        if (job && job->owner == request_.owner && SearchSysCacheExists1(AUTHOID, job->owner) && job->may_run()) {
+            charge_for_wal(&*job, std::exchange(wal_bytes_, 0));
             claim_among_others(*job);
         }
         if (claim_.action == Claim::Action::Leave) {
-            pgstat_report_appname("");
+            report_standing(request_.job, Standing::Leaving);
         }
     }
 
+    // Under a rate, a worker calls another only if it has had no rest, and leaves if it mostly rests.
     void claim_among_others(const Job& job) {
         const TimestampTz now = GetCurrentTimestamp();
-        std::optional<int> others;
-        if (!has_joined_ || std::abs(now - counted_at_) >= kHeadCountInterval) {
-            others = count_workers(job);
-            counted_at_ = now;
-        }
-        if (others >= job.workers) {
+        const int64 elapsed = std::abs(now - counted_at_);
+        if (has_joined_ && elapsed < kHeadCountInterval) {
+            claim_batch(job, &claim_);
             return;
         }
+        const int others = count_workers(job.id, job.owner);
+        const bool was_busy = has_joined_ && waited_us_ == 0;
+        if (others >= job.workers || (others > 0 && waited_us_ > elapsed / 2)) {
+            return;
+        }
+        if (has_joined_ && !keeps_seat()) {
+            give_up_seat();
+            return;
+        }
+        counted_at_ = now;
+        waited_us_ = 0;
         has_joined_ = true;
-        pgstat_report_appname(psprintf("pg_braid backfill %d", job.id));  // what braid.backfill_workers() counts
+        report_standing(job.id, Standing::Joined);
         claim_batch(job, &claim_);
-        if (claim_.action == Claim::Action::Run && others && *others + 1 < job.workers) {
-            try_start_worker({request_.database, request_.owner, request_.job, 0});
+        if (claim_.action == Claim::Action::Run && others + 1 < job.workers && (was_busy || !claim_.is_throttled)) {
+            request_worker({request_.database, request_.owner, request_.job, 0});
         }
     }
 
-    void run() {
-        Assert(claim_.action == Claim::Action::Run && claim_.stream != nullptr);
+    void give_up_seat() const {
+        if (count_workers(request_.job, request_.owner) == 0) {
+            enqueue({request_.database, request_.owner, request_.job, 0});
+        }
+    }
+
+    Failure run() {
+        // Here, and not at the start, so that a library which fails to load fails the stream.
+        if (!has_libraries_) {
+            if (const ErrorData* error = try_transaction(Purpose::Batch, [] { process_session_preload_libraries(); })) {
+                return {error};
+            }
+            has_libraries_ = true;
+        }
         pgstat_report_activity(STATE_RUNNING, psprintf("backfill from %s", claim_.stream->source_name));
-        pg::apply_settings({{"search_path", claim_.stream->search_path}}, GUC_ACTION_LOCAL);
-        run_batch(*claim_.stream, claim_.slot, &range_);
+        const uint64 wal_before = pgWalUsage.wal_bytes;
+        const Failure failure = attempts_.run(claim_);
+        wal_bytes_ += static_cast<int64>(pgWalUsage.wal_bytes - wal_before);
+        return failure;
     }
 
-    void recover_from(const ErrorData* error) {
+    void recover_from(const Failure& failure) {
         if (claim_.stream != nullptr) {
-            record(error);
-        } else if (!is_worth_retrying(error)) {
-            ReThrowError(const_cast<ErrorData*>(error));
+            record(failure);
+        } else if (!is_worth_retrying(failure.error)) {
+            ReThrowError(const_cast<ErrorData*>(failure.error));
         }
-        if (is_worth_retrying(error)) {
+        if (is_worth_retrying(failure.error)) {
             // Uneven, so that workers which deadlock with each other do not meet again.
             idle_for(static_cast<int64>(pg_prng_uint64_range(&pg_global_prng_state, back_off_us_ / 2, back_off_us_)));
             back_off_us_ = std::min(2 * back_off_us_, kLongestBackOff);
@@ -150,24 +138,22 @@ private:
     }
 
     // If this fails too, the batch is still pending, and the error comes again.
-    void record(const ErrorData* error) const {
-        static StoreQuery note_lock(R"(
-            UPDATE braid.backfill_streams SET blocked_at = clock_timestamp() WHERE job = $1 AND number = $2)");
-        static StoreQuery note_failure(R"(
-            UPDATE braid.backfill_streams SET error_code = $3, error = $4
-            WHERE job = $1 AND number = $2 AND error IS NULL)");
+    void record(const Failure& failure) const {
         const Stream& stream = *claim_.stream;
-        const char* failure = describe_failure(error, range_);
+        const ErrorData* error = failure.error;
+        const char* text = describe_failure(failure);
         if (!is_worth_retrying(error)) {
-            ereport(LOG, errcode(error->sqlerrcode),
-                    errmsg("backfill from %s failed: %s", stream.source_name, failure));
+            ereport(LOG, errcode(error->sqlerrcode), errmsg("backfill from %s failed: %s", stream.source_name, text));
         }
         ErrorData* second = try_transaction(Purpose::Bookkeeping, [&] {
             lock_job(stream.job);
             if (is_worth_retrying(error)) {
-                note_lock({stream.job, stream.number});
-            } else {
-                note_failure({stream.job, stream.number, unpack_sql_state(error->sqlerrcode), failure});
+                update_row(stream.key(), {{"blocked_at", pg::Value::time(GetCurrentTimestamp())}});
+            } else if (const std::optional<pg::Row> row = read_row(stream.key()); row && !row->datum("error")) {
+                update_row(stream.key(), {{"error_code", unpack_sql_state(error->sqlerrcode)},
+                                          {"error", text},
+                                          {"error_hint", error->hint},
+                                          {"failed_key", failure.key != NIL ? describe_key(failure.key) : nullptr}});
             }
         });
         if (second != nullptr && !is_worth_retrying(second)) {
@@ -182,9 +168,12 @@ private:
 
     WorkerRequest request_;
     Claim claim_;
-    std::optional<KeyRange> range_;
+    Attempts attempts_;
     bool has_joined_ = false;
+    bool has_libraries_ = false;
     TimestampTz counted_at_ = 0;
+    int64 waited_us_ = 0;  // since then, for a rate or a limit
+    int64 wal_bytes_ = 0;  // not yet charged to the job
     int64 back_off_us_ = kFirstBackOff;
 };
 
@@ -193,7 +182,7 @@ void leave_successor(int exit_code, Datum request) {
     if (exit_code != 0) {
         WorkerRequest successor = *reinterpret_cast<const WorkerRequest*>(DatumGetPointer(request));
         successor.delay_ms = kSuccessorDelayMs;
-        request_worker(successor);
+        request_successor(successor);
     }
 }
 
@@ -204,12 +193,11 @@ void configure_session() {
                         {"braid.write_mem", "1MB"},
                         {"braid.on_fallback", "silent"}},
                        GUC_ACTION_SET);
-    settings::expects_bulk_loads = true;
     // It would end the process, and each successor in the same batch, with nothing recorded.
     if (pg::kHasTransactionTimeout) {
         pg::apply_settings({{"transaction_timeout", "0"}}, GUC_ACTION_SET);
     }
-    // Below the default deadlock_timeout, so that the job gives way before the application is chosen as the victim.
+    // A batch that waits keeps the application waiting for the rows that it has locked.
     if (LockTimeout == 0) {
         pg::apply_settings({{"lock_timeout", "500ms"}}, GUC_ACTION_SET);
     }
@@ -224,6 +212,7 @@ extern "C" PGDLLEXPORT void braid_backfill_worker(Datum /*unused*/) {
     ResetLatch(MyLatch);
     sleep_for(int64{request.delay_ms} * 1000);
     BackgroundWorkerInitializeConnectionByOid(request.database, request.owner, 0);
+    report_standing(request.job, Standing::Starting);
     before_shmem_exit(leave_successor, PointerGetDatum(&request));
     configure_session();
 
@@ -233,9 +222,7 @@ extern "C" PGDLLEXPORT void braid_backfill_worker(Datum /*unused*/) {
         MemoryContextReset(memory);
         pgstat_report_stat(false);
         CHECK_FOR_INTERRUPTS();
-        if (std::exchange(ConfigReloadPending, false)) {
-            ProcessConfigFile(PGC_SIGHUP);
-        }
+        reload_settings_if_asked();
     }
 }
 

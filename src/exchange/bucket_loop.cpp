@@ -83,15 +83,6 @@ Meeting* create_meeting(void* memory, int seats, const BucketLoop* loop) {
     return meeting;
 }
 
-// Each row of the outer side is then joined, or found to have no match, by looking at the inner side alone.
-bool treats_outer_rows_apart(const Plan* plan) {
-    if (!IsA(plan, HashJoin)) {
-        return false;
-    }
-    const JoinType type = reinterpret_cast<const Join*>(plan)->jointype;
-    return type == JOIN_INNER || type == JOIN_LEFT || type == JOIN_SEMI || type == JOIN_ANTI;
-}
-
 }  // namespace
 
 void BucketLoop::begin(EState* estate, int flags) {
@@ -105,7 +96,8 @@ void BucketLoop::begin(EState* estate, int flags) {
         }
         BypassNode::Methods::state_of(llast(nodes_above_bypass))->exchange = inputs[0];
     }
-    may_split_buckets = treats_outer_rows_apart(body()->plan);
+    may_split_buckets =
+        IsA(body(), HashJoinState) && pg::treats_outer_rows_apart(castNode(HashJoinState, body())->js.jointype);
     run_memory = AllocSetContextCreate(CurrentMemoryContext, "braid exchange", ALLOCSET_DEFAULT_SIZES);
 }
 

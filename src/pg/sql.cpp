@@ -21,6 +21,9 @@ ParamListInfo make_parameters(std::span<const Value> values) {
 
 std::optional<Datum> Row::datum(const char* column) const {
     const int number = SPI_fnumber(columns, column);
+    if (number <= 0 && may_lack_columns) {
+        return std::nullopt;
+    }
     if (number <= 0) {
         elog(ERROR, "the result has no column \"%s\"", column);
     }
@@ -78,6 +81,16 @@ std::span<Row> finish_with_rows(MemoryContext caller) {
     }
     SPI_finish();
     return rows;
+}
+
+SPIPlanPtr prepare_for(MemoryContext owner, const char* sql, std::span<Oid> types) {
+    auto* release = static_cast<MemoryContextCallback*>(MemoryContextAlloc(owner, sizeof(MemoryContextCallback)));
+    SPIPlanPtr plan = SPI_prepare_cursor(sql, static_cast<int>(types.size()), types.data(),
+                                         CURSOR_OPT_GENERIC_PLAN | CURSOR_OPT_PARALLEL_OK);
+    SPI_keepplan(plan);
+    *release = {[](void* kept) { SPI_freeplan(static_cast<SPIPlanPtr>(kept)); }, plan, nullptr};
+    MemoryContextRegisterResetCallback(owner, release);
+    return plan;
 }
 
 void apply_settings(std::initializer_list<Setting> settings, GucAction action) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "braid/backfill/store.hpp"
+#include "braid/backfill/job.hpp"
 
 // Checks on the arguments of the SQL functions. Where a value is optional, NULL passes.
 namespace braid::backfill {
@@ -12,12 +12,32 @@ inline Datum required_argument(FunctionCallInfo call, int number, const char* na
     return call->args[number].value;
 }
 
+// For a procedure.
+inline bool is_free_to_commit(FunctionCallInfo call) {
+    return call->context != nullptr && IsA(call->context, CallContext) && !castNode(CallContext, call->context)->atomic;
+}
+
 inline const char* job_argument(FunctionCallInfo call) {
     return TextDatumGetCString(required_argument(call, 0, "job"));
 }
 
 inline const char* optional_text(FunctionCallInfo call, int number) {
-    return call->args[number].isnull ? nullptr : TextDatumGetCString(call->args[number].value);
+    const pg::Value given = pg::Value::argument(call, number, TEXTOID);
+    return given.is_null ? nullptr : TextDatumGetCString(given.datum);
+}
+
+// Written as for pg_size_bytes().
+inline std::optional<int64> bytes_argument(FunctionCallInfo call, int number, const char* name, bool may_be_off) {
+    const pg::Value given = pg::Value::argument(call, number, TEXTOID);
+    if (given.is_null) {
+        return std::nullopt;
+    }
+    const int64 bytes = DatumGetInt64(DirectFunctionCall1(pg_size_bytes, given.datum));
+    if (bytes == 0 || (bytes < 0 && !may_be_off)) {
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("%s must be positive%s", name, may_be_off ? ", or negative for no limit" : ""));
+    }
+    return bytes;
 }
 
 inline pg::Value count_argument(FunctionCallInfo call, int number, const char* name, int most) {

@@ -4,12 +4,22 @@
 
 namespace braid::backfill {
 
-// Checks a stream's statement, or its copy if `statement` is null, against the source. Returns the table that it
-// writes, if that shows.
-Oid check_action(const Source& source, Oid target, const char* statement);
+// One try at the range in a slot, or at the start of that range.
+struct Batch {
+    const Stream* stream;
+    int slot;
+    WalkLimit limit;
+    bool skips = false;  // passes the rows that fail, if they have a key that the user has skipped
+    bool looks_for_rescans = false;
 
-// Runs the batch in a slot and marks it as done, all in the current transaction. Does nothing if another worker has
-// taken it. Sets `range` as soon as it is known.
-void run_batch(const Stream& stream, int slot, std::optional<KeyRange>* range);
+    // These are set as soon as they are known, so that they can describe an error.
+    std::optional<KeyRange> range{};
+    Walk walk{};
+
+    // Runs the rows and marks them as done, all in the current transaction. Does nothing if another worker has taken
+    // the slot.
+    void run();
+    [[nodiscard]] bool has_skipped_key() const;
+};
 
 }  // namespace braid::backfill

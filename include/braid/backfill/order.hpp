@@ -1,6 +1,6 @@
 #pragma once
 
-#include "braid/backfill/store.hpp"
+#include "braid/backfill/job.hpp"
 
 namespace braid::backfill {
 

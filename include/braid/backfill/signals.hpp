@@ -10,5 +10,6 @@ void sleep_for(int64 microseconds);
 
 // The first step of a background process.
 void accept_signals();
+void reload_settings_if_asked();
 
 }  // namespace braid::backfill

@@ -50,14 +50,25 @@ inline List* copy_strings(const List* strings) {
     return copy;
 }
 
-inline char* join_lines(const List* strings) {
+inline bool has_string(const List* strings, const char* wanted) {
+    for (const char* string : each<const char*>(strings)) {
+        if (strcmp(string, wanted) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+inline char* join(const List* strings, const char* separator) {
     StringInfoData text;
     initStringInfo(&text);
     for (const char* string : each<const char*>(strings)) {
-        appendStringInfo(&text, "%s%s", text.len > 0 ? "\n" : "", string);
+        appendStringInfo(&text, "%s%s", text.len > 0 ? separator : "", string);
     }
     return text.data;
 }
+
+inline char* join_lines(const List* strings) { return join(strings, "\n"); }
 
 // Calls `visit` on every node of an expression or query, sub-queries included, parents first. Where it returns
 // false, the node's children are skipped.
@@ -96,6 +107,11 @@ void for_each_function_in(Node* node, Use use) {
             return false;
         },
         &use);
+}
+
+// Whether each outer row is joined, or found to have no match, by looking at the inner side alone.
+inline bool treats_outer_rows_apart(JoinType type) {
+    return type == JOIN_INNER || type == JOIN_LEFT || type == JOIN_SEMI || type == JOIN_ANTI;
 }
 
 // Makes `node` pass on the rows of an INSERT's finished source.

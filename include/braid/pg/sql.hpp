@@ -26,9 +26,12 @@ struct Value {
         is_null = !value.has_value();
     }
 
+    static Value null() { return {InvalidOid, 0, true}; }
     static Value time(TimestampTz value) { return {TIMESTAMPTZOID, TimestampTzGetDatum(value)}; }
+    // An argument that the function lacks in the installed version of the extension is NULL.
     static Value argument(FunctionCallInfo call, int number, Oid type) {
-        return {type, call->args[number].value, call->args[number].isnull};
+        return number < call->nargs ? Value(type, call->args[number].value, call->args[number].isnull)
+                                    : Value(type, 0, true);
     }
 };
 
@@ -38,6 +41,7 @@ ParamListInfo make_parameters(std::span<const Value> values);
 struct Row {
     HeapTuple tuple;
     TupleDesc columns;
+    bool may_lack_columns = false;  // which then read as NULL
 
     [[nodiscard]] std::optional<Datum> datum(const char* column) const;
     [[nodiscard]] bool flag(const char* column) const { return DatumGetBool(datum(column).value_or(0)); }
@@ -54,6 +58,9 @@ struct Row {
 // Copies the result of the last SPI command into the caller's memory, and ends the SPI connection.
 std::span<Row> finish_with_rows(MemoryContext caller);
 
+// Within an SPI connection. The plan lasts until `owner` is reset or deleted.
+SPIPlanPtr prepare_for(MemoryContext owner, const char* sql, std::span<Oid> types);
+
 struct Setting {
     const char* name;
     const char* value;
@@ -68,6 +75,16 @@ auto with_settings(std::initializer_list<Setting> settings, Body body) {
     apply_settings(settings, GUC_ACTION_SAVE);
     auto result = body();
     AtEOXact_GUC(true, level);
+    return result;
+}
+
+// Runs `body` with a snapshot that shows all that has been committed, and this transaction's own work.
+template <typename Body>
+auto with_latest_snapshot(Body body) {
+    CommandCounterIncrement();
+    PushActiveSnapshot(GetLatestSnapshot());
+    auto result = body();
+    PopActiveSnapshot();
     return result;
 }
 

@@ -11,6 +11,12 @@ bool inside_trigger();
 // when its deferred triggers run. So it takes two levels where that may be so.
 ErrorData* catch_in_subtransaction(int levels, void (*body)(void*), void* argument);
 
+template <typename Body>
+ErrorData* catch_in_subtransaction(Body body) {
+    return catch_in_subtransaction(
+        2, [](void* argument) { (*static_cast<Body*>(argument))(); }, &body);
+}
+
 // Runs `body` in a subtransaction. If it raises an error, all that it did is undone and the error is returned.
 // A cancel, a deadlock or a serialization failure is raised again.
 ErrorData* try_in_subtransaction(void (*body)(void*), void* argument);

@@ -10,7 +10,7 @@ constexpr int kLooksPerTimeout = 10;
 constexpr int kDefaultTimeoutMs = 1000;
 
 std::optional<TimeoutId> timer;
-bool is_watching = false;
+std::optional<Span> watched_span;
 bool logs_waits = false;
 uint64 watched_wait = 0;
 int ticks = 0;
@@ -35,18 +35,22 @@ void tick() {
 
 }  // namespace
 
-void start() {
-    Assert(!is_watching);
+void start(Span span) {
+    if (watched_span) {
+        Assert(watched_span == Span::Transaction);
+        return;
+    }
     if (!timer) {
         timer = RegisterTimeout(USER_TIMEOUT, tick);
     }
-    is_watching = true;
+    watched_span = span;
     logs_waits = log_lock_waits;
     enable_timeout_every(*timer, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), kTickMs), kTickMs);
 }
 
-void stop() {
-    if (std::exchange(is_watching, false) && timer) {
+void stop(Span span) {
+    if (watched_span == span && timer) {
+        watched_span.reset();
         disable_timeout(*timer, false);
         log_lock_waits = logs_waits;
     }

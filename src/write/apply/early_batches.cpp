@@ -70,15 +70,16 @@ bool EarlyBatches::is_harmless(const CodeUses& code, CodePlace place) {
 }
 
 bool EarlyBatches::is_harmless(const char* stored_expression) {
-    for (const char* known : pg::each<const char*>(harmless_expressions_)) {
-        if (strcmp(known, stored_expression) == 0) {
-            return true;
-        }
+    if (pg::has_string(harmless_expressions_, stored_expression)) {
+        return true;
     }
-    harmless_expressions_ = lappend(harmless_expressions_, pstrdup(stored_expression));
     CodeUses code;
     code.collect(static_cast<Node*>(stringToNode(stored_expression)));
-    return is_harmless(code, CodePlace::RowCheck);
+    if (!is_harmless(code, CodePlace::RowCheck)) {
+        return false;
+    }
+    harmless_expressions_ = lappend(harmless_expressions_, pstrdup(stored_expression));
+    return true;
 }
 
 bool EarlyBatches::has_only_harmless_code(const ResultRelInfo* info) {

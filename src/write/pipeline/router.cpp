@@ -1,4 +1,4 @@
-// This follows ExecFindPartition(), and BoundSearch follows get_partition_for_tuple().
+// This follows ExecFindPartition().
 
 #include "braid/write/pipeline/router.hpp"
 
@@ -26,7 +26,7 @@ Router::Level* Router::open_level(Relation table, bool is_default) {
         PartitionDesc partitions = PartitionDirectoryLookup(estate_->es_partition_directory, table);
         AttrMap* map = pg::attribute_map_if_needed(RelationGetDescr(target_->ri_RelationDesc), RelationGetDescr(table));
         return pg::make<Level>(
-            table, key, partitions, BoundSearch(key, partitions), ExecPrepareExprList(key->partexprs, estate_), map,
+            table, key, partitions, pg::BoundSearch(key, partitions), ExecPrepareExprList(key->partexprs, estate_), map,
             map == nullptr ? nullptr : MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual),
             pg::make_array<Child>(partitions->nparts), as_default);
     });

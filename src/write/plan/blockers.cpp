@@ -11,10 +11,8 @@ void Blockers::add(const Blocker& blocker) {
 }
 
 bool Blockers::first_mention(const char* name) {
-    for (const char* mentioned : pg::each<const char*>(mentioned_)) {
-        if (strcmp(mentioned, name) == 0) {
-            return false;
-        }
+    if (pg::has_string(mentioned_, name)) {
+        return false;
     }
     mentioned_ = lappend(mentioned_, pstrdup(name));
     return true;

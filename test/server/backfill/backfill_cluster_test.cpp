@@ -113,6 +113,31 @@ BOOST_AUTO_TEST_CASE(job_waits_for_a_worker_slot_and_says_so) {
     finish_copy();
 }
 
+BOOST_AUTO_TEST_CASE(jobs_share_the_workers_and_take_turns) {
+    restart({{"braid.max_backfill_workers", "2"}});
+    create_tables(100'000);
+    const auto start_job = [&](const std::string& name) {
+        db.exec(compose(R"(SELECT braid.backfill_create('{}'), braid.backfill_add('{}', 's', batch_rows => 1,
+                                  statement => 'SELECT pg_sleep(0.02) FROM batch'), braid.backfill_start('{}', workers => 8))",
+                        name, name, name));
+    };
+    const auto wait_for_workers = [&](const std::string& counts) {
+        wait_until(counts, [&] {
+            const auto workers = db.column("SELECT workers FROM braid.backfill_progress ORDER BY job");
+            BOOST_REQUIRE(db.integer("SELECT sum(workers) FROM braid.backfill_progress") <= 2);
+            return join(workers) == counts;
+        });
+    };
+    start_job("a");
+    wait_for_workers("2");
+    start_job("b");
+    wait_for_workers("1, 1");
+    start_job("c");
+    wait_for("job = 'c' AND rows_done > 0");
+    db.exec("SELECT braid.backfill_drop('a'), braid.backfill_drop('b')");
+    wait_for_workers("2");
+}
+
 BOOST_AUTO_TEST_CASE(it_runs_without_preloading) {
     restart({{"shared_preload_libraries", ""}});
     db.exec(R"(CREATE TABLE s (id int PRIMARY KEY, v text); INSERT INTO s SELECT generate_series(1, 5000);
@@ -128,6 +153,7 @@ BOOST_AUTO_TEST_CASE(dump_brings_a_job_back_paused_at_its_checkpoint) {
     db.exec("ALTER TABLE t ADD CONSTRAINT picky CHECK (id <> 450)");
     start("'s:700', 2");
     BOOST_TEST(wait().sqlstate == "23514");
+    wait_until("the workers exit", [&] { return count_rows(db, backfill_workers) == 0; });
 
     const std::string file = (cluster->data_directory().parent_path() / "dump").string();
     for (const std::string dumper : {"postgres", "etl"}) {
@@ -137,7 +163,7 @@ BOOST_AUTO_TEST_CASE(dump_brings_a_job_back_paused_at_its_checkpoint) {
             {"pg_restore", "--exit-on-error", "--jobs=2", "--dbname", cluster->conninfo("by_" + dumper), file});
         db = cluster->connect("by_" + dumper);
         BOOST_TEST(count_rows(db, "braid.backfill_jobs") == (dumper == "etl" ? 1 : 2));
-        BOOST_TEST(progress("(owner, position, error_code)") == R"row((etl,"(400)",23514))row");
+        BOOST_TEST(progress("(owner, position, error_code)") == R"row((etl,"(449)",23514))row");
         db.exec("ALTER TABLE t DROP CONSTRAINT picky");
         call("resume", "'s'");
         BOOST_TEST(progress("state") == "paused");

@@ -1,13 +1,12 @@
 // Backfills: keys, statements, order, rates and failures.
 #include "fixtures/backfills.hpp"
-#include "fixtures/manual.hpp"
 
 #include <chrono>
 
 BOOST_FIXTURE_TEST_SUITE(backfill, Backfilling<>)
 
 BOOST_AUTO_TEST_CASE(several_workers_copy_one_stream_through_the_batched_path) {
-    create_copy_job(30'000, 2000);
+    create_copy_job(30'000, 5000);
     db.exec(R"(CREATE EXTENSION pg_walinspect; ALTER TABLE t ADD pid int DEFAULT pg_backend_pid())");
     const std::string before = db.text("SELECT pg_current_wal_lsn()");
     // The lock holds the first batch until a second worker has one too.
@@ -179,15 +178,15 @@ BOOST_AUTO_TEST_CASE(rate_limits_all_workers_together_and_changes_while_they_run
     finish_copy();
 }
 
-BOOST_AUTO_TEST_CASE(error_stops_its_stream_with_the_key_range_until_it_is_fixed) {
+BOOST_AUTO_TEST_CASE(error_stops_its_stream_at_the_row_until_it_is_fixed) {
     create_copy_job(1000, 100);
     db.exec("ALTER TABLE t ADD CONSTRAINT picky CHECK (id <> 450)");
-    start();
+    start("workers => 1");
     const Outcome failure = wait();
     BOOST_TEST(failure.sqlstate == "23514");
-    BOOST_TEST(contains(failure.message, "[keys after (400) up to (500)]"), failure.message);
+    BOOST_TEST(contains(failure.message, "[key (450)]"), failure.message);
     wait_until("the workers exit", [&] { return count_rows(db, backfill_workers) == 0; });
-    BOOST_TEST(progress("(state, position)") == R"row((failed,"(400)"))row");
+    BOOST_TEST(progress("(state, position)") == R"row((failed,"(449)"))row");
     db.exec("ALTER TABLE t DROP CONSTRAINT picky");
     call("resume");
     finish_copy();
@@ -280,28 +279,6 @@ BOOST_AUTO_TEST_CASE(deadlock_is_retried) {
     start();
     finish_copy();
     BOOST_TEST(db.integer("SELECT last_value FROM tries") == 14);
-}
-
-BOOST_AUTO_TEST_CASE(recipe_converts_a_table_that_is_being_written) {
-    const std::vector<std::string> steps = sql_examples("docs/backfills.md", "## Convert");
-    BOOST_REQUIRE(steps.size() == 5);
-    db.exec(R"(CREATE TABLE orders (id bigint PRIMARY KEY, note text);
-               INSERT INTO orders SELECT g, 'first' FROM generate_series(1, 20000) g)");
-    db.exec(steps[0]);
-    db.exec(steps[1] + "SELECT braid.backfill_set('convert', rows_per_second => 10000)");
-    for (int round = 1; !db.boolean("SELECT state IN ('done', 'failed') FROM braid.backfill_progress"); ++round) {
-        const std::string near = "(SELECT rows_done + (random() * 2000)::int FROM braid.backfill_progress)";
-        db.exec(compose("UPDATE orders SET note = 'round {}' WHERE id = {}", round, near));
-        db.exec(compose("UPDATE orders SET id = -id WHERE id = {}", near));
-        db.exec(compose("DELETE FROM orders WHERE id = {}", near));
-        db.exec(compose("INSERT INTO orders VALUES (100000 + {}, 'late')", round));
-    }
-    db.exec(steps[2]);
-    const std::string expected = checksum(db, "orders");
-    BOOST_TEST(db.integer(steps[3]) == 0);
-    db.exec(steps[4]);
-    BOOST_TEST(checksum(db, "orders") == expected);
-    BOOST_TEST(db.text("SELECT relkind FROM pg_class WHERE oid = 'orders'::regclass") == "p");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -71,6 +71,20 @@ BOOST_FIXTURE_TEST_CASE(updated_database_has_the_objects_of_a_new_one, FirstRele
     BOOST_TEST(db.try_exec("TABLE mine").ok());
 }
 
+BOOST_FIXTURE_TEST_CASE(replaced_functions_keep_their_grants_and_their_callers, FirstRelease) {
+    db.exec(
+        R"(REVOKE ALL ON FUNCTION braid.backfill_add FROM PUBLIC; GRANT ALL ON FUNCTION braid.backfill_add TO pg_monitor;
+               CREATE FUNCTION slow_down() RETURNS void RETURN braid.backfill_set('j', rows_per_second => 5);
+               ALTER EXTENSION pg_braid UPDATE; SELECT braid.backfill_create('j'); SELECT slow_down())");
+    BOOST_TEST(db.integer("SELECT rows_per_second FROM braid.backfill_jobs") == 5);
+    const std::string dump = support::run({"pg_dump", "--schema-only", cluster->conninfo(database)});
+    for (const std::string function : {"braid.backfill_add", "braid.backfill_mirror"}) {
+        BOOST_TEST(db.text(compose("SELECT proacl FROM pg_proc WHERE oid = '{}'::regproc", function)) ==
+                   "{postgres=X/postgres,pg_monitor=X/postgres}");
+        BOOST_TEST(contains(dump, "GRANT ALL ON FUNCTION " + function));
+    }
+}
+
 BOOST_FIXTURE_TEST_CASE(dump_in_format_1_is_restored_and_finished, Backfilling<>) {
     create_tables(1000);
     db.exec("INSERT INTO t (id, v) SELECT * FROM s WHERE id <= 400");

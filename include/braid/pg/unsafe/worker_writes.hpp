@@ -5,7 +5,7 @@
 namespace braid::pg {
 
 // table_multi_insert(), allowed in a parallel worker too. The caller has opened every relation that the call will
-// touch, TOAST tables of the target and of out-of-line values included. docs/safety.md has the argument.
+// touch, TOAST tables of the target and of out-of-line values included. docs/internals/safety.md has the argument.
 void multi_insert(Relation table, std::span<TupleTableSlot*> slots, CommandId command, int options,
                   BufferAccessStrategy ring);
 // The same for the first half of an insert with ON CONFLICT.

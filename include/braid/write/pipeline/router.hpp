@@ -1,6 +1,6 @@
 #pragma once
 
-#include "braid/write/pipeline/bound_search.hpp"
+#include "braid/pg/bound_search.hpp"
 #include "braid/write/pipeline/leaf_locks.hpp"
 
 namespace braid::write {
@@ -34,7 +34,7 @@ private:
         Relation table;
         PartitionKey key;
         PartitionDesc partitions;
-        BoundSearch search;
+        pg::BoundSearch search;
         List* key_expressions;
         AttrMap* from_target;  // null when the layout is the target's
         TupleTableSlot* converted;

@@ -75,7 +75,7 @@ bool parallel_source_fits(const WriteFacts& facts, const Resources& resources);
 
 struct WritePlan;
 
-// docs/memory.md gives these as shares of braid.write_mem. A part that the write does not need has 0 bytes.
+// docs/internals/memory.md gives these as shares of braid.write_mem. A part that the write does not need has 0 bytes.
 struct MemoryShares {
     size_t queue_bytes;
     size_t backlog_bytes;   // rows that wait for a sorted run

@@ -1,8 +1,8 @@
-#include "braid/write/pipeline/bound_search.hpp"
+#include "braid/pg/bound_search.hpp"
 
 #include "braid/pg/memory.hpp"
 
-namespace braid::write {
+namespace braid::pg {
 namespace {
 
 constexpr int kRememberedKeyBits = 8;
@@ -26,7 +26,7 @@ BoundSearch::BoundSearch(PartitionKey key, PartitionDesc partitions)
     if (key->partnatts == 1 && compares_as_integer(key->partsupfunc[0].fn_oid)) {
         prepare_integer_bounds();
     } else if (is_list_ && key->parttyplen[0] == -1) {
-        remembered_ = pg::make_array<RememberedKey>(size_t{1} << kRememberedKeyBits);
+        remembered_ = make_array<RememberedKey>(size_t{1} << kRememberedKeyBits);
     }
 }
 
@@ -41,7 +41,7 @@ void BoundSearch::prepare_integer_bounds() {
         return;
     }
     integer_width_ = key_->parttyplen[0];
-    integer_bounds_ = pg::make_array<int64>(end - first);
+    integer_bounds_ = make_array<int64>(end - first);
     integer_partitions_ = bounds_->indexes + first;
     for (int bound = first; bound < end; ++bound) {
         integer_bounds_[bound - first] = as_integer(bounds_->datums[bound][0]);
@@ -97,4 +97,4 @@ int BoundSearch::search_list(Datum value) const {
     return bound >= 0 && is_equal ? bounds_->indexes[bound] : -1;
 }
 
-}  // namespace braid::write
+}  // namespace braid::pg

@@ -2,9 +2,9 @@
 
 #include "braid/pg/server.hpp"
 
-namespace braid::write {
+namespace braid::pg {
 
-// Finds the partition of one partitioned table that takes a key.
+// Finds the partition of one partitioned table that takes a key. This follows get_partition_for_tuple().
 class BoundSearch {
 public:
     BoundSearch(PartitionKey key, PartitionDesc partitions);
@@ -59,4 +59,4 @@ private:
     std::span<RememberedKey> remembered_;
 };
 
-}  // namespace braid::write
+}  // namespace braid::pg

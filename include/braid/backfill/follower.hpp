@@ -1,0 +1,38 @@
+#pragma once
+
+#include "braid/backfill/job.hpp"
+
+namespace braid::backfill {
+
+// Repeats the changes of one table, a mirror's source or a partition of it, in the mirror's target. It works with the
+// latest rows at every isolation level, since a batch may have copied a row after the writer's snapshot was taken.
+class Follower {
+public:
+    Follower(Relation table, const Stream& stream, List* identity);
+
+    // Either row may be null.
+    void change(Relation table, TupleTableSlot* old_row, TupleTableSlot* new_row);
+    void truncate(Relation table);
+
+    [[nodiscard]] Oid target() const { return stream_.target; }
+
+private:
+    template <typename Body>
+    void as_owner(Body body) const;
+
+    // Unless a command after `written_by` has stored it.
+    void remove(TupleTableSlot* row, CommandId written_by);
+    [[nodiscard]] Relation open_leaf(std::span<Datum> identity) const;
+    [[nodiscard]] int place_in_identity(Relation table, AttrNumber column) const;
+    void insert(TupleTableSlot* row);
+
+    Stream stream_;  // only its tables and settings
+    Oid owner_ = InvalidOid;
+    List* identity_;
+    List* identity_values_ = NIL;  // of ExprState, in the target's types
+    ExprContext* evaluation_;
+    List* positions_ = NIL;  // in the table, of the inserted columns
+    SPIPlanPtr insert_ = nullptr;
+};
+
+}  // namespace braid::backfill
