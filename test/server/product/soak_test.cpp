@@ -1,6 +1,6 @@
-// Loads, queries and a backfill run from several connections, beside a standby and a logical subscriber, while faults
-// are injected. BRAID_FAULTS says how many and BRAID_SEED gives the seed. `make soak` sets BRAID_SMALL_DISK, and adds
-// the faults that need its mounts.
+// Writes of every command, queries and a backfill run from several connections, beside a standby and a logical
+// subscriber, while faults are injected. BRAID_FAULTS says how many and BRAID_SEED gives the seed. `make soak` sets
+// BRAID_SMALL_DISK, and adds the faults that need its mounts.
 #include "fixtures/checks.hpp"
 #include "fixtures/fixture.hpp"
 #include "support/copy_in.hpp"
@@ -22,13 +22,33 @@ namespace {
 namespace fs = std::filesystem;
 using std::chrono::milliseconds;
 
-constexpr int rows = 4000;
+constexpr int rows = 5000;
 const std::string no_free_workers = "no free workers";
+
+// Each leaves the rows of s in t, under the number that takes the place of #.
+const std::vector<std::string> writes{
+    "INSERT INTO t SELECT #, * FROM s",
+    "INSERT INTO t SELECT #, id, k, '' FROM s; UPDATE t SET v = s.v FROM s WHERE load = # AND s.id = t.id",
+    "INSERT INTO t SELECT #, id, (k + 1) % 5, v FROM s; UPDATE t SET k = id % 5 WHERE load = #",
+    "INSERT INTO t SELECT #, id * sign, k, v FROM s, unnest('{1, -1}'::int[]) sign; DELETE FROM t WHERE load = # AND "
+    "id < 0",
+    "INSERT INTO t SELECT #, id, k, '' FROM s WHERE id % 2 = 0;"
+    "INSERT INTO t SELECT #, * FROM s ON CONFLICT (load, id, k) DO UPDATE SET v = excluded.v",
+    "INSERT INTO t SELECT #, * FROM s WHERE id % 2 = 0; INSERT INTO t SELECT #, * FROM s ON CONFLICT DO NOTHING",
+    "INSERT INTO t SELECT #, id, k, '' FROM s WHERE id % 2 = 0; MERGE INTO t USING s ON (load, t.id) = (#, s.id)"
+    " WHEN MATCHED THEN UPDATE SET v = s.v WHEN NOT MATCHED THEN INSERT VALUES (#, s.id, s.k, s.v)",
+    "CREATE TABLE made# AS TABLE s; WITH moved AS (DELETE FROM made# RETURNING *) INSERT INTO t SELECT #, * FROM moved;"
+    "DROP TABLE made#",
+    "CREATE MATERIALIZED VIEW made# AS TABLE s WITH NO DATA; REFRESH MATERIALIZED VIEW made#;"
+    "INSERT INTO t SELECT #, * FROM made#; DROP MATERIALIZED VIEW made#",
+};
 
 enum class Fate { committed, rolled_back, unknown };
 
 struct Attempt {
     int load;
+    std::string settings;
+    std::string write;
     Fate fate = Fate::rolled_back;
     Outcome outcome{};
 };
@@ -78,22 +98,29 @@ public:
             fault->first == no_free_workers ? std::optional(take_all_workers()) : std::nullopt;
         std::vector<std::future<Attempt>> clients;
         const auto start = [&](void (Soak::*work)(Connection&, Attempt&) const) {
-            clients.push_back(
-                std::async(std::launch::async, [this, work, load = ++loads_, opened = primary_.connect()]() mutable {
-                    Connection session = std::move(opened);  // closed on return, which ends any open transaction
-                    Attempt attempt{load};
-                    try {
-                        (this->*work)(session, attempt);
-                    } catch (const std::runtime_error& error) {
-                        if (PQstatus(session.handle()) == CONNECTION_OK) throw;
-                    }
-                    return attempt;
-                }));
+            // Free workers make these small writes parallel without braid.force.
+            const char* settings =
+                random_() % 2 == 0
+                    ? ""
+                    : "SET braid.force = off; SET parallel_setup_cost = 0; SET parallel_leader_participation = off;";
+            const std::string number = std::to_string(++loads_);
+            std::string write = writes[random_() % writes.size()];
+            for (size_t at = 0; (at = write.find('#')) != std::string::npos;) write.replace(at, 1, number);
+            clients.push_back(std::async(std::launch::async, [this, work, attempt = Attempt{loads_, settings, write},
+                                                              opened = primary_.connect()]() mutable {
+                Connection session = std::move(opened);  // closed on return, which ends any open transaction
+                try {
+                    (this->*work)(session, attempt);
+                } catch (const std::runtime_error& error) {
+                    if (PQstatus(session.handle()) == CONNECTION_OK) throw;
+                }
+                return attempt;
+            }));
         };
-        for (const auto work : {&Soak::insert, &Soak::insert, &Soak::copy, &Soak::ask}) start(work);
+        for (const auto work : {&Soak::run_sql, &Soak::run_sql, &Soak::copy, &Soak::ask}) start(work);
         finish_clients_ = [&] { std::ranges::for_each(clients, &std::future<Attempt>::wait); };
 
-        std::this_thread::sleep_for(milliseconds(random_() % 100));
+        std::this_thread::sleep_for(milliseconds(random_() % 200));
         BOOST_TEST_CONTEXT("after " << fault->first << ", at load " << loads_) {
             counts_[fault->second() ? fault->first : "(no process to hit)"]++;
             finish_clients_();
@@ -116,7 +143,7 @@ public:
 
     void finish() {
         compare_followers();
-        BOOST_TEST(counts_["(loads in which workers wrote)"] > counts_["(loads committed)"] / 2);
+        BOOST_TEST(counts_["(loads in which workers wrote)"] > counts_["(loads committed)"] / 4);
         for (const auto& [name, count] : counts_) std::cout << "| " << name << " | " << count << " |\n";
     }
 
@@ -141,9 +168,9 @@ private:
     }
 
     void load(Connection& session, Attempt& attempt, const std::function<Outcome()>& write) const {
-        if (!(attempt.outcome = session.try_exec("BEGIN; SAVEPOINT inside")).ok() ||
+        if (!(attempt.outcome = session.try_exec(attempt.settings + "BEGIN; SAVEPOINT inside")).ok() ||
             !(attempt.outcome = write()).ok() ||
-            !(attempt.outcome = session.try_exec("SELECT worker_rows > 0 FROM braid.last_write()")).ok() ||
+            !(attempt.outcome = session.try_exec("SELECT bool_or(worker_rows > 0) FROM braid.recent_writes")).ok() ||
             attempt.load % 7 == 0) {
             return;
         }
@@ -151,9 +178,8 @@ private:
         if (session.try_exec("COMMIT").tag == "COMMIT") attempt.fate = Fate::committed;
     }
 
-    void insert(Connection& session, Attempt& attempt) const {
-        load(session, attempt,
-             [&] { return session.try_exec(compose("INSERT INTO t SELECT {}, * FROM s", attempt.load)); });
+    void run_sql(Connection& session, Attempt& attempt) const {
+        load(session, attempt, [&] { return session.try_exec(attempt.write); });
     }
 
     void copy(Connection& session, Attempt& attempt) const {
@@ -163,7 +189,7 @@ private:
     }
 
     void ask(Connection& session, Attempt& attempt) const {
-        attempt.outcome = session.try_exec(query);
+        attempt.outcome = session.try_exec(attempt.settings + query);
         if (attempt.outcome.ok() && attempt.outcome.rows.at(0).at(0) != expected_answer_)
             attempt.outcome.sqlstate = "wrong";
     }
@@ -238,7 +264,7 @@ private:
         const std::string kind = attempt.outcome.sqlstate.substr(0, 2);
         BOOST_REQUIRE_MESSAGE(
             kind.empty() || kind == "08" || kind == "53" || kind == "57" || attempt.outcome.sqlstate == "55000",
-            attempt.outcome.sqlstate << " " << attempt.outcome.message);
+            attempt.outcome.sqlstate << " " << attempt.outcome.message << " in " << attempt.settings << attempt.write);
         const std::string found = compose("(SELECT id, k, v FROM t WHERE load = {})", attempt.load);
         if (attempt.fate == Fate::committed ||
             (attempt.fate == Fate::unknown && count_rows(db_, found + " found") > 0)) {
