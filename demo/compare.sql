@@ -6,12 +6,12 @@ FROM (SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY ms) FILTER (WHERE NOT b
              percentile_disc(0.5) WITHIN GROUP (ORDER BY ms) FILTER (WHERE braid) AS braid
       FROM timings) ms;
 
-CREATE PROCEDURE timed(statement text, braid boolean) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE timed(statement text, braid boolean, preparation text DEFAULT 'TRUNCATE flights') LANGUAGE plpgsql AS $$
 DECLARE
     started timestamptz;
 BEGIN
     PERFORM set_config('braid.enable_write', braid::text, false);
-    TRUNCATE flights;
+    EXECUTE preparation;
     COMMIT;
     started := clock_timestamp();
     EXECUTE statement;
