@@ -8,6 +8,7 @@ use_server() {
     server=$1
     need_packages g++ make libboost-dev
     pg_config=$(find_server "$server")
+    [ "${JOINED:-}" != on ] || server+=-joined
     if [ "${SANITIZE:-}" = on ]; then
         server+=-sanitized
         export PG_CXXFLAGS="${PG_CXXFLAGS:-} -g -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
@@ -17,11 +18,22 @@ use_server() {
 
 from_conda() { [[ $("$pg_config" --cc) == *conda* ]]; }
 
+# Most of the compiler's time goes into headers, so a build from scratch is far quicker with a folder's files as one.
+join_folders() {
+    local path joined
+    for path in $(cd "$root" && find src -name '*.cpp' -printf '%h\n' | sort -u); do
+        joined=$(printf '#include "%s"\n' "$root/$path"/*.cpp)
+        mkdir -p "$1/$path"
+        [ "$joined" = "$(cat "$1/$path/joined.cpp" 2>/dev/null)" ] || echo "$joined" >"$1/$path/joined.cpp"
+    done
+}
+
 make_module() {
     local folder=$build/$server quirks=()
     # Links instead of VPATH, which would pick up what a plain `make` built in the checkout for another server.
     mkdir -p "$folder"
-    ln -sfn -t "$folder" "$root"/{Makefile,pg_braid.control,src,include,sql}
+    ln -sfn -t "$folder" "$root"/{Makefile,pg_braid.control,include,sql}
+    if [ "${JOINED:-}" = on ]; then join_folders "$folder"; else ln -sfn -t "$folder" "$root/src"; fi
     if from_conda; then
         # conda's PGXS names a compiler that is not installed, with flags that GCC 12 rejects,
         # and the headers of its 18 include a file that glibc has dropped.

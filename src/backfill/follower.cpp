@@ -40,8 +40,30 @@ void delete_match(Relation leaf, Relation index, std::span<ScanKeyData> keys, Co
     ExecDropSingleTupleTableSlot(found);
 }
 
-// As the check of a foreign key does, it leaves AFTER triggers to the application's statement. So a deferrable
-// constraint of the target is checked when all of that statement's rows have arrived.
+// A condition on the target's rows, whose columns may have other types. Null if the partition takes every row.
+const char* bound_in_own_types(Relation partition) {
+    Node* bound = pg::as_node(get_partition_qual_relid(RelationGetRelid(partition)));
+    if (bound == nullptr) {
+        return nullptr;
+    }
+    List* columns = NIL;
+    for (const Var* column : pg::each<Var*>(pull_var_clause(bound, 0))) {
+        const char* name = quote_identifier(get_attname(RelationGetRelid(partition), column->varattno, false));
+        char* cast = psprintf("%s::%s AS %s", name,
+                              format_type_extended(column->vartype, column->vartypmod,
+                                                   FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY),
+                              name);
+        columns = pg::has_string(columns, cast) ? columns : lappend(columns, cast);
+    }
+    return with_exact_text([&] {
+        return psprintf(
+            "(SELECT %s FROM (SELECT %s) own)",
+            deparse_expression(bound, deparse_context_for("own", RelationGetRelid(partition)), false, false),
+            pg::join(columns, ", "));
+    });
+}
+
+// As the check of a foreign key does, it leaves AFTER triggers to the application's statement.
 void run_on_latest(SPIPlanPtr plan, Datum* values, const char* nulls) {
     SPI_execute_snapshot(plan, values, nulls, GetLatestSnapshot(), InvalidSnapshot, false, false, 0);
 }
@@ -70,6 +92,8 @@ Follower::Follower(Relation table, const Stream& stream, List* identity)
         }
         const AttrNumber position = get_attnum(RelationGetRelid(table), NameStr(column->attname));
         computes_values = computes_values || position <= 0 || SPI_gettypeid(from, position) != column->atttypid;
+        has_every_value_ = has_every_value_ &&
+                           (position > 0 || !column->attnotnull || column->atthasdef || column->attidentity != '\0');
         if (position > 0) {
             types[list_length(names)] = SPI_gettypeid(from, position);
             names = lappend(names, pstrdup(NameStr(column->attname)));
@@ -78,6 +102,15 @@ Follower::Follower(Relation table, const Stream& stream, List* identity)
         }
     }
     stream_.settings = computes_values ? pg::copy_strings(stream.settings) : NIL;
+
+    pg::scan_catalog<Form_pg_constraint>(
+        ConstraintRelationId, ConstraintRelidTypidNameIndexId, Anum_pg_constraint_conrelid, stream.target,
+        [&](HeapTuple /*row*/, Form_pg_constraint constraint, TupleDesc /*columns*/) {
+            if (constraint->condeferrable) {
+                deferrable_ = lappend(deferrable_, makeRangeVar(get_namespace_name(constraint->connamespace),
+                                                                pstrdup(NameStr(constraint->conname)), -1));
+            }
+        });
 
     MemoryContext memory = CurrentMemoryContext;
     as_owner([&] {
@@ -112,6 +145,9 @@ void Follower::as_owner(Body body) const {
 // Another trigger may change the row again before this one fires, and the events of that later change come first. So a
 // version that has been replaced is not stored, and one that a later command has stored is not removed.
 void Follower::change(Relation table, TupleTableSlot* old_row, TupleTableSlot* new_row) {
+    if (!has_every_value_) {
+        return;
+    }
     CommandCounterIncrement();
     as_owner([&] {
         if (old_row != nullptr) {
@@ -201,6 +237,11 @@ void Follower::remove(TupleTableSlot* row, CommandId written_by) {
 }
 
 void Follower::insert(TupleTableSlot* row) {
+    // The application may have deferred the source's by their names.
+    if (deferrable_ != NIL) {
+        ConstraintsSetStmt defer{T_ConstraintsSetStmt, deferrable_, true};
+        AfterTriggerSetState(&defer);
+    }
     const std::span<Datum> values = pg::make_array<Datum>(list_length(positions_));
     const std::span<char> nulls = pg::make_array<char>(values.size());
     for (size_t i = 0; i < values.size(); ++i) {
@@ -219,14 +260,10 @@ void Follower::truncate(Relation table) {
         return;
     }
     as_owner([&] {
-        const Oid part = RelationGetRelid(table);
-        Expr* bound = part != stream_.source ? get_partition_qual_relid(part) : nullptr;
-        const char* sql =
-            bound == nullptr ? psprintf("TRUNCATE %s", qualified_name(stream_.target))
-                             : psprintf("DELETE FROM %s WHERE %s", qualified_name(stream_.target), with_exact_text([&] {
-                                            return deparse_expression(pg::as_node(bound),
-                                                                      deparse_context_for("t", part), false, false);
-                                        }));
+        const char* target = qualified_name(stream_.target);
+        const char* condition = RelationGetRelid(table) != stream_.source ? bound_in_own_types(table) : nullptr;
+        const char* sql = condition == nullptr ? psprintf("TRUNCATE %s", target)
+                                               : psprintf("DELETE FROM %s WHERE %s", target, condition);
         SPI_connect();
         run_on_latest(SPI_prepare(sql, 0, nullptr), nullptr, nullptr);
         SPI_finish();

@@ -12,6 +12,15 @@ policy::TokenBucket bucket_in(const pg::Row& row) {
     pg_unreachable();
 }
 
+// The job was found among the latest rows, and SQL on an older snapshot would pass it by in silence.
+void require_visible(const Job& job) {
+    static StoreQuery query("SELECT FROM braid.backfill_jobs WHERE id = $1");
+    if (IsolationUsesXactSnapshot() && query({job.id}).empty()) {
+        ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+                errmsg("backfill job \"%s\" is newer than this transaction's snapshot", job.name));
+    }
+}
+
 // Streams and slots are numbered from 0, without gaps.
 template <typename T, typename Load>
 std::span<T> load_numbered(Load load) {
@@ -72,6 +81,7 @@ Job Job::find_and_lock(const char* name) {
     for (int locked = 0;;) {
         const Job job = find(name);
         if (job.id == locked) {
+            require_visible(job);
             return job;
         }
         lock_job(locked = job.id);

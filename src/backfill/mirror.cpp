@@ -61,13 +61,14 @@ List* mirror_identity(Oid source, Oid target) {
     return NIL;
 }
 
+// Triggers fire in the order of their names, and the next one may reuse a unique value that the row has given up.
 // A partition inherits row triggers, but not those for TRUNCATE.
 void create_mirror_triggers(const Job& job, const Stream& stream) {
     PatientLocks{find_all_inheritors(stream.source, NoLock, nullptr), ShareRowExclusiveLock}.run([&] {
         SPI_connect();
-        create_trigger(job, stream.source, "braid_mirror", "INSERT OR UPDATE OR DELETE", "ROW");
+        create_trigger(job, stream.source, "\"!braid_mirror\"", "INSERT OR UPDATE OR DELETE", "ROW");
         for (const Oid table : pg::each<Oid>(find_all_inheritors(stream.source, ShareRowExclusiveLock, nullptr))) {
-            create_trigger(job, table, "braid_mirror_truncate", "TRUNCATE", "STATEMENT");
+            create_trigger(job, table, "\"!braid_mirror_truncate\"", "TRUNCATE", "STATEMENT");
         }
         SPI_finish();
     });

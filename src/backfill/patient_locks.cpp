@@ -57,7 +57,7 @@ void PatientLocks::run(void (*body)(void*), void* argument) {
         if (!timed_out && error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED) {
             ReThrowError(error);
         }
-        if (timed_out) {
+        if (timed_out || pause == kLongestPause) {
             ereport(NOTICE, errmsg("%s is in use, so its lock will be tried again",
                                    OidIsValid(awaited) ? pg::describe_relation(awaited) : "an object"));
         }

@@ -58,7 +58,9 @@ int64 key_of_job(Oid database, int job) {
 
 // A worker that has been registered but has not yet connected is missed. It counts for itself as it starts.
 struct Census {
-    Census() : claims(pg::make_array<policy::SeatClaim>(max_worker_processes + kMostWaitingJobs)) {
+    Census()
+        : claims(pg::make_array<policy::SeatClaim>(max_worker_processes + kMostWaitingJobs)),
+          processes(pg::make_array<const PgBackendStatus*>(max_worker_processes)) {
         size_t count = 0;
         for_each_worker([&](const PgBackendStatus& process) {
             // A statement can change its worker's name, which then counts as a job of its own.
@@ -66,6 +68,7 @@ struct Census {
             const int job = has_job ? static_cast<int>(strtol(process.st_appname + strlen(kWorkerType), nullptr, 10))
                                     : -process.st_procpid;
             own = process.st_procpid == MyProcPid ? &claims[count] : own;
+            processes[count] = &process;
             claims[count++] = {key_of_job(process.st_databaseid, job), false, process.st_proc_start_timestamp};
         });
         workers = count;
@@ -81,9 +84,31 @@ struct Census {
     }
 
     std::span<policy::SeatClaim> claims;  // the workers, then the queue
+    std::span<const PgBackendStatus*> processes;
     size_t workers = 0;
     const policy::SeatClaim* own = nullptr;
 };
+
+// Workers leave between batches. A job that has others loses a long batch rather than keep a job with none waiting.
+void end_long_batches(const Census& census) {
+    const TimestampTz now = GetCurrentTimestamp();
+    const auto is_first = [&](const policy::SeatClaim& claim) {
+        return policy::rank_in_job(census.claims, claim) == 0;
+    };
+    if (std::ranges::none_of(census.claims.subspan(census.workers), is_first)) {
+        return;
+    }
+    for (size_t i = 0; i < census.workers; ++i) {
+        const PgBackendStatus& process = *census.processes[i];
+        if (process.st_xact_start_timestamp != 0 && now - process.st_xact_start_timestamp > policy::kSeatTurn &&
+            !is_first(census.claims[i]) &&
+            !policy::keeps_seat(census.claims, census.claims[i], settings::max_backfill_workers, now)) {
+            ereport(LOG,
+                    errmsg("ending backfill worker %d, whose batch keeps another job waiting", process.st_procpid));
+            kill(process.st_procpid, SIGTERM);
+        }
+    }
+}
 
 }  // namespace
 
@@ -140,6 +165,7 @@ bool start_queued_workers() {
     LWLockRelease(queue->lock);
 
     const Census census;
+    end_long_batches(census);
     const std::span<policy::SeatClaim> requests = census.claims.subspan(census.workers);
     while (policy::SeatClaim* next = policy::next_to_seat(census.claims, settings::max_backfill_workers)) {
         if (!try_start_worker(queue->requests[next - requests.data()])) {

@@ -118,7 +118,7 @@ bool swap_locked(const Preparation& prepared) {
         pg::as_role(job.owner, {{"search_path", "pg_catalog, pg_temp"}, {"client_min_messages", "warning"}}, [&] {
             return with_exact_text([&] {
                 for (const char* statement : pg::each<const char*>(statements)) {
-                    run_without_scans(statement);
+                    run_swap_statement(statement);
                 }
                 return true;
             });

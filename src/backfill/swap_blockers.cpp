@@ -26,7 +26,7 @@ constexpr const char* kTables = R"(
     UNION ALL SELECT format('The target has %s. The swap brings the source''s.', pg_describe_object(tableoid, oid, 0))
     FROM (SELECT tableoid, oid, tgrelid FROM pg_trigger WHERE NOT tgisinternal AND tgparentid = 0
           UNION ALL SELECT tableoid, oid, ev_class FROM pg_rewrite WHERE rulename <> '_RETURN'
-          UNION ALL SELECT tableoid, oid, confrelid FROM pg_constraint WHERE conparentid = 0) own (tableoid, oid, relid)
+          UNION SELECT tableoid, oid, unnest(ARRAY[conrelid, confrelid]) FROM pg_constraint WHERE contype = 'f' AND conparentid = 0) own (tableoid, oid, relid)
     WHERE relid IN (SELECT unnest(tree) FROM t)
     UNION ALL SELECT format('Table %s is filled by a subscription.', srrelid::regclass) FROM s, pg_subscription_rel
     WHERE srrelid = ANY (s.tree)
@@ -40,16 +40,20 @@ constexpr const char* kPrivileges = R"(
             SELECT unnest(s.tree || t.tree || s.parent) FROM s, t UNION SELECT "to" FROM dependents UNION SELECT conrelid FROM foreign_keys)
         UNION SELECT tableoid, oid, proowner FROM pg_proc WHERE oid IN (SELECT objid FROM dependents WHERE catalog = 'pg_proc')
         UNION SELECT tableoid, oid, pubowner FROM pg_publication
-        WHERE oid IN (SELECT prpubid FROM pg_publication_rel WHERE prrelid = $1)) owned (tableoid, oid, owner)
+        WHERE oid IN (SELECT prpubid FROM pg_publication_rel WHERE prrelid = $1 UNION SELECT oid FROM publications WHERE needs_root)) owned (tableoid, oid, owner)
     WHERE NOT pg_has_role($3, owner, 'USAGE')
     UNION ALL SELECT format('The job''s owner lacks REFERENCES on %s.', confrelid::regclass) FROM foreign_keys
     WHERE EXISTS (SELECT FROM unnest(confkey) k WHERE NOT has_column_privilege($3, confrelid, k, 'REFERENCES'))
+    UNION ALL SELECT format('The job''s owner lacks EXECUTE on %s.', tgfoid::regprocedure) FROM s, pg_trigger
+    WHERE tgrelid IN (s.oid, s.parent) AND NOT tgisinternal AND NOT has_function_privilege($3, tgfoid, 'EXECUTE')
     UNION ALL SELECT format('The job''s owner lacks CREATE in schema %s.', relnamespace::regnamespace) FROM pg_class
     WHERE (oid = $1 OR relkind = 'v' AND oid IN (SELECT "to" FROM dependents)) AND NOT has_schema_privilege($3, relnamespace, 'CREATE'))";
 
 constexpr const char* kColumns = R"(
     SELECT format(CASE WHEN (new).attnum IS NULL THEN 'The target has no column %s.'
-                       WHEN attgenerated <> (new).attgenerated THEN 'Column %s is not generated alike in both tables.'
+                       WHEN attgenerated <> (new).attgenerated
+                         OR attgenerated <> '' AND formula <> (new).formula AND true <> ALL (SELECT is_changed FROM columns)
+                           THEN 'Column %s is not generated alike in both tables.'
                        WHEN attnotnull AND NOT (new).attnotnull THEN 'Column %s is NOT NULL only in the source.'
                        WHEN is_changed AND s.relispartition THEN 'Column %s has another type in the target.' END, columns.name)
     FROM s, columns
@@ -59,14 +63,20 @@ constexpr const char* kColumns = R"(
     UNION ALL SELECT format('Column %s changes its type, but %s uses it.', columns.name, d.name)
     FROM columns JOIN dependents d ON refobjid = $1 AND attnum = ANY (attnums)
     LEFT JOIN pg_constraint k ON catalog = 'pg_constraint' AND k.oid = objid
-    WHERE is_changed AND (catalog IN ('pg_rewrite', 'pg_proc') OR NOT is_widened AND (contype = 'f' OR contype = 'c'
+    WHERE is_changed AND (catalog IN ('pg_rewrite', 'pg_proc') OR NOT is_widened AND (
+        catalog IN ('pg_policy', 'pg_trigger', 'pg_publication_rel') OR contype = 'f' OR contype = 'c'
         AND conname NOT IN (SELECT conname FROM pg_constraint WHERE conrelid = $2))))";
 
 constexpr const char* kConstraints = R"(
     SELECT format('The target has no index that takes the place of %s.', old.indexrelid::regclass) FROM indexes old
     WHERE indrelid = $1 AND (indisunique OR indisexclusion) AND NOT EXISTS (
-        SELECT FROM indexes new WHERE indrelid = $2 AND (indisunique, indisexclusion) = (old.indisunique, old.indisexclusion)
-           AND keys @> old.keys AND (predicate IS NULL OR predicate = old.predicate))
+        SELECT FROM indexes new WHERE indrelid = $2 AND indisunique = old.indisunique
+           AND keys @> old.keys AND (predicate IS NULL OR predicate = old.predicate) AND indimmediate <= old.indimmediate
+           AND indnullsnotdistinct >= old.indnullsnotdistinct AND exclusion IS NOT DISTINCT FROM old.exclusion)
+    UNION ALL SELECT format('Constraint %I is not the same in both tables.', conname)
+    FROM pg_constraint old JOIN pg_constraint new USING (conname, contype)
+    WHERE old.conrelid = $1 AND new.conrelid = $2 AND contype = 'c' AND pg_get_expr(old.conbin, $1) <> pg_get_expr(new.conbin, $2)
+      AND NOT old.conkey && ARRAY(SELECT attnum FROM columns WHERE is_changed)
     UNION ALL SELECT format('Foreign key %I of %s needs a unique key of the target on (%s).', conname, table_name,
                             array_to_string(old.keys, ', '))
     FROM foreign_keys JOIN indexes old ON indexrelid = conindid WHERE confrelid = $1 AND NOT EXISTS (
@@ -90,9 +100,6 @@ constexpr const char* kDependents = R"(
     UNION ALL SELECT format('The swap cannot move %s, which uses the source''s row type.', pg_describe_object(classid, objid, objsubid))
     FROM s JOIN pg_type y ON y.oid = s.reltype, pg_depend
     WHERE refclassid = 'pg_type'::regclass AND refobjid IN (y.oid, y.typarray) AND deptype = 'n'
-    UNION ALL SELECT format('The swap cannot move %s, which uses an identity sequence.', pg_describe_object(classid, objid, objsubid))
-    FROM s, columns, pg_depend
-    WHERE attidentity <> '' AND refclassid = 'pg_class'::regclass AND refobjid = sequence AND deptype = 'n' AND NOT s.relispartition
     UNION ALL SELECT format('The target has another primary key, but %s groups by the source''s.', pg_describe_object(classid, objid, 0))
     FROM pg_constraint k JOIN indexes old ON indexrelid = conindid, pg_depend
     WHERE conrelid = $1 AND contype = 'p' AND refclassid = k.tableoid AND refobjid = k.oid AND deptype = 'n'
@@ -100,9 +107,8 @@ constexpr const char* kDependents = R"(
 
 constexpr const char* kPublications = R"(
     SELECT format('Publication %I needs publish_via_partition_root, which would change its other partitioned tables.', pubname)
-    FROM s, t, pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
-    WHERE prrelid = $1 AND t.relkind = 'p' AND s.relkind <> 'p' AND NOT pubviaroot AND EXISTS (
-        SELECT FROM pg_publication_rel JOIN pg_class c ON c.oid = prrelid WHERE prpubid = p.oid AND relkind = 'p')
+    FROM t, publications WHERE needs_root AND EXISTS (
+        SELECT FROM pg_class WHERE oid = ANY (tables) AND relispartition AND oid <> ALL (t.tree))
     UNION ALL SELECT format('Publication %I would lack the target''s replica identity.', pubname)
     FROM s, pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid, indexes old
     WHERE prrelid = $1 AND (pubupdate OR pubdelete) AND old.indrelid = $1
@@ -125,11 +131,25 @@ constexpr const char* kPartitions = R"(
 
 // These may be what the user wants.
 constexpr const char* kSurprises = R"(
-    SELECT 'the target''s columns are in another order than the source''s, which changes SELECT * and INSERT without a list'
+    SELECT 'the target has its columns in another order than the source, which changes SELECT * and INSERT without a list'
     FROM s WHERE NOT s.relispartition AND ARRAY(SELECT attname FROM columns ORDER BY attnum)
         <> ARRAY(SELECT attname FROM attributes WHERE attrelid = $2 ORDER BY attnum LIMIT (SELECT count(*) FROM columns))
     UNION ALL SELECT format('the target has no index like %s', old.indexrelid::regclass) FROM indexes old
     WHERE indrelid = $1 AND NOT indisunique AND NOT EXISTS (SELECT FROM indexes WHERE indrelid = $2 AND keys[1] = old.keys[1])
+    UNION ALL SELECT format('the target has no key on just (%s), so they may repeat, and ON CONFLICT cannot name them',
+                            array_to_string(old.keys, ', ')) FROM indexes old
+    WHERE indrelid = $1 AND indisunique AND NOT EXISTS (SELECT FROM indexes WHERE indrelid = $2 AND indisunique AND keys <@ old.keys)
+    UNION ALL SELECT format('the target has no constraint like %s, only an index', old.indexrelid::regclass)
+    FROM indexes old JOIN indexes new USING (indisunique, definition)
+    WHERE old.indrelid = $1 AND new.indrelid = $2 GROUP BY old.indexrelid HAVING bool_and(old.is_constraint > new.is_constraint)
+    UNION ALL SELECT format('the target has another type for column %s, whose values will be cast', name) FROM columns
+    WHERE (atttypid, atttypmod) <> ((new).atttypid, (new).atttypmod) AND NOT is_widened
+    UNION ALL SELECT format('the target shows %s more than the source does, until the swap', role) FROM surplus_grants
+    WHERE privilege_type = 'SELECT'
+    UNION ALL SELECT format('the target is published by %I already, so its subscribers need such tables too', pubname)
+    FROM t, pg_publication WHERE EXISTS (SELECT FROM pg_get_publication_tables(pubname) WHERE relid = ANY (t.tree))
+    UNION ALL SELECT format('the target will be published by %I under the names of its partitions, which subscribers need', pubname)
+    FROM s, publications WHERE NOT pubviaroot AND (s.relkind = 'p' OR s.relispartition)
     UNION ALL SELECT 'the target has no default partition, so a write that none of its partitions takes will fail'
     FROM pg_partitioned_table WHERE partrelid = $2 AND partdefid = 0
        AND $1 IN (SELECT partdefid FROM pg_partitioned_table))";
@@ -161,7 +181,13 @@ bool lies_within(Relation parent, PartitionBoundSpec* bound, PartitionBoundSpec*
                }) == nullptr;
     }
     if (bound->strategy == PARTITION_STRATEGY_HASH) {
-        return bound->modulus % source->modulus == 0 && bound->remainder % source->modulus == source->remainder;
+        PartitionDesc siblings = RelationGetPartitionDesc(parent, false);
+        const auto is_factor_or_multiple = [&](Oid sibling) {
+            const int modulus = bound_of(sibling)->modulus;
+            return std::max(modulus, bound->modulus) % std::min(modulus, bound->modulus) == 0;
+        };
+        return bound->modulus % source->modulus == 0 && bound->remainder % source->modulus == source->remainder &&
+               std::all_of(siblings->oids, siblings->oids + siblings->nparts, is_factor_or_multiple);
     }
     const auto condition = [&](PartitionBoundSpec* of) {
         return castNode(List, eval_const_expressions(nullptr, pg::as_node(get_qual_from_partbound(parent, of))));
@@ -174,8 +200,9 @@ List* misplaced_partitions(const Stream& stream) {
     Relation parent = table_open(get_partition_parent(stream.source, true), AccessShareLock);
     for (const Oid partition : pg::each<Oid>(find_inheritance_children(stream.target, AccessShareLock))) {
         if (!lies_within(parent, bound_of(partition), bound_of(stream.source))) {
-            reasons = lappend(reasons, psprintf("Partition %s does not lie within the bounds of the source.",
-                                                qualified_name(partition)));
+            reasons =
+                lappend(reasons, psprintf("Partition %s does not lie within the source, or fit beside the others.",
+                                          qualified_name(partition)));
         }
     }
     table_close(parent, NoLock);

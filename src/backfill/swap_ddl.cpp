@@ -1,6 +1,7 @@
 #include "braid/backfill/swap_ddl.hpp"
 
 #include "braid/backfill/source.hpp"
+#include "braid/pg/catalog.hpp"
 #include "braid/pg/nodes.hpp"
 
 namespace braid::backfill {
@@ -42,7 +43,7 @@ void attach_unchecked(const char* statement, const RangeVar* parent_name, const 
 
     for (const auto& [table, condition] : conditions) {
         if (condition != NIL) {
-            run_without_scans(
+            run_swap_statement(
                 psprintf("ALTER TABLE %s ADD CONSTRAINT %s CHECK (%s)", qualified_name(table), kBoundName,
                          deparse_expression(pg::as_node(make_ands_explicit(condition)), names, false, false)));
         }
@@ -55,9 +56,62 @@ void attach_unchecked(const char* statement, const RangeVar* parent_name, const 
     }
 }
 
+// A limit that was the narrower type's own goes with it.
+void widen_sequence(Oid sequence, Oid type) {
+    const auto largest = [](Oid of) { return INT64_MAX >> (CHAR_BIT * (sizeof(int64) - get_typlen(of))); };
+    Relation catalog = table_open(SequenceRelationId, RowExclusiveLock);
+    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(sequence));
+    auto* form = reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row));
+    if ((type == INT4OID || type == INT8OID) && largest(type) > largest(form->seqtypid)) {
+        form->seqmax = form->seqmax == largest(form->seqtypid) ? largest(type) : form->seqmax;
+        form->seqmin = form->seqmin == -largest(form->seqtypid) - 1 ? -largest(type) - 1 : form->seqmin;
+        form->seqtypid = type;
+        CatalogTupleUpdate(catalog, &row->t_self, row);
+    }
+    table_close(catalog, NoLock);
+}
+
+void disown(Oid sequence) {
+    for (const char kind : {DEPENDENCY_AUTO, DEPENDENCY_INTERNAL}) {
+        deleteDependencyRecordsForClass(RelationRelationId, sequence, RelationRelationId, kind);
+    }
+    CommandCounterIncrement();
+}
+
+// ALTER SEQUENCE refuses an identity's sequence. It also locks the sequence, which an application that calls nextval()
+// before it inserts takes ahead of the table, and others after it. So this follows process_owned_by(), under the locks
+// of the two tables. A sequence that the new column had goes to the old one, or is dropped.
+void move_sequence(const AlterSeqStmt* statement) {
+    List* name = list_copy(defGetQualifiedName(linitial_node(DefElem, statement->options)));
+    const char* column = strVal(llast(name));
+    const Oid table = RangeVarGetRelid(makeRangeVarFromNameList(list_delete_last(name)), AccessExclusiveLock, false);
+    const ObjectAddress to{RelationRelationId, table, get_attnum(table, column)};
+    const ObjectAddress moved{RelationRelationId, RangeVarGetRelid(statement->sequence, AccessShareLock, false), 0};
+    ObjectAddress from{RelationRelationId, InvalidOid, 0};
+    const bool was_identity = sequenceIsOwned(moved.objectId, DEPENDENCY_INTERNAL, &from.objectId, &from.objectSubId);
+
+    bool is_identity = false;
+    for (const Oid sequence : pg::each<Oid>(getOwnedSequences(table))) {
+        ObjectAddress owner{RelationRelationId, InvalidOid, 0};
+        if (sequenceIsOwned(sequence, DEPENDENCY_INTERNAL, &owner.objectId, &owner.objectSubId) &&
+            owner.objectSubId == to.objectSubId) {
+            is_identity = true;
+            const ObjectAddress displaced{RelationRelationId, sequence, 0};
+            disown(sequence);
+            was_identity ? recordDependencyOn(&displaced, &from, DEPENDENCY_INTERNAL)
+                         : performDeletion(&displaced, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+        }
+    }
+    Assert(is_identity || !was_identity);
+    disown(moved.objectId);
+    recordDependencyOn(&moved, &to, is_identity ? DEPENDENCY_INTERNAL : DEPENDENCY_AUTO);
+    widen_sequence(moved.objectId, get_atttype(table, static_cast<AttrNumber>(to.objectSubId)));
+    CommandCounterIncrement();
+}
+
 }  // namespace
 
-void run_without_scans(const char* statement) {
+void run_swap_statement(const char* statement) {
     auto* parsed = linitial_node(RawStmt, pg_parse_query(statement));
     const auto* alter = IsA(parsed->stmt, AlterTableStmt) ? castNode(AlterTableStmt, parsed->stmt) : nullptr;
     const auto* command = alter != nullptr ? linitial_node(AlterTableCmd, alter->cmds) : nullptr;
@@ -65,6 +119,15 @@ void run_without_scans(const char* statement) {
         add_unchecked(statement, parsed, castNode(Constraint, command->def));
     } else if (command != nullptr && command->subtype == AT_AttachPartition) {
         attach_unchecked(statement, alter->relation, castNode(PartitionCmd, command->def));
+    } else if (IsA(parsed->stmt, AlterSeqStmt)) {
+        move_sequence(castNode(AlterSeqStmt, parsed->stmt));
+    } else if (const RoleSpec* grantor =
+                   IsA(parsed->stmt, GrantStmt) ? castNode(GrantStmt, parsed->stmt)->grantor : nullptr) {
+        // GRANTED BY takes only the current role. This repeats a grant that the role had made.
+        pg::as_role(get_rolespec_oid(grantor, false), {}, [&] {
+            run_as_usual(statement);
+            return true;
+        });
     } else {
         run_as_usual(statement);
     }

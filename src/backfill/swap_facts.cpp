@@ -27,6 +27,7 @@ constexpr const char* kFacts = R"(
         FROM attributes a LEFT JOIN attributes b ON b.attrelid = $2 AND b.attname = a.attname WHERE a.attrelid = $1),
     indexes AS (
         SELECT indexrelid, indrelid, indisunique, indisprimary, indisexclusion, indimmediate, indisreplident,
+               indnullsnotdistinct, (SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conindid = indexrelid AND contype = 'x') AS exclusion,
                pg_get_expr(indpred, indrelid) AS predicate,
                ARRAY(SELECT pg_get_indexdef(indexrelid, k, false) FROM generate_series(1, indnkeyatts) k) AS keys,
                EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid AND conrelid = indrelid AND contype <> 'f') AS is_constraint,
@@ -38,6 +39,15 @@ constexpr const char* kFacts = R"(
         FROM s, pg_constraint k
         WHERE contype = 'f' AND conparentid = 0 AND ARRAY[conrelid, confrelid] && CASE WHEN s.relispartition
             THEN ARRAY(SELECT relid::oid FROM pg_partition_ancestors(s.parent)) ELSE ARRAY[s.oid] END),
+    publications AS (
+        SELECT p.oid, pubname, pubowner, pubviaroot, t.relkind = 'p' AND s.relkind <> 'p' AND NOT s.relispartition AND NOT pubviaroot AS needs_root,
+               ARRAY(SELECT relid FROM pg_get_publication_tables(pubname)) AS tables
+        FROM s, t, pg_publication p WHERE EXISTS (SELECT FROM pg_get_publication_tables(pubname) WHERE relid = ANY (s.tree))),
+    surplus_grants AS (
+        SELECT DISTINCT c.oid AS relid, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role, privilege_type
+        FROM s, t JOIN pg_class c ON c.oid = ANY (t.tree), aclexplode(c.relacl)
+        WHERE grantee NOT IN (c.relowner, s.relowner) AND (s.relrowsecurity
+           OR NOT has_table_privilege(CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END, s.oid, privilege_type))),
     dependents AS (
         SELECT classid::regclass::text AS catalog, objid, refobjid, array_agg(refobjsubid::smallint) AS attnums,
                coalesce(ev_class, polrelid, tgrelid, conrelid, adrelid) AS "to",

@@ -41,7 +41,10 @@ constexpr const char* kLetGo = R"(
     UNION ALL SELECT 3, format('ALTER PUBLICATION %I DROP TABLE %s', pubname, prrelid::regclass)
     FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid WHERE prrelid = $1
     UNION ALL SELECT 4, format('ALTER TABLE %s OWNER TO %s', c.oid::regclass, s.relowner::regrole) FROM s, t, pg_class c
-    WHERE c.oid = ANY (t.tree) AND c.relowner <> s.relowner)";
+    WHERE c.oid = ANY (t.tree) AND c.relowner <> s.relowner
+    UNION ALL SELECT 5, format('ALTER TABLE %s ADD CONSTRAINT %I %s', t.name, conname, pg_get_constraintdef(old.oid))
+    FROM t, pg_constraint old WHERE conrelid = $1 AND contype = 'c'
+       AND conname NOT IN (SELECT conname FROM pg_constraint WHERE conrelid = $2))";
 
 // The default partition comes last, or it would be scanned for the rows of each of the others.
 constexpr const char* kTakePartitionsPlace = R"(
@@ -57,40 +60,24 @@ constexpr const char* kTakeTablesPlace = R"(
     SELECT 1, format('ALTER INDEX %s RENAME TO %s', old::regclass, bare) FROM twins JOIN old_names ON oid = old
     UNION ALL SELECT 2, format('ALTER INDEX %s RENAME TO %I', new::regclass, relname) FROM twins JOIN old_names ON oid = old
     UNION ALL SELECT 3, format('ALTER TABLE %s RENAME TO %s', name, bare) FROM s JOIN old_names USING (oid)
-    UNION ALL SELECT 4, format('ALTER TABLE %s RENAME TO %I', t.name, s.relname) FROM s, t
-    UNION ALL SELECT 5, format('ALTER TABLE %s ADD CONSTRAINT %I %s', s.name, conname, pg_get_constraintdef(old.oid))
-    FROM s, pg_constraint old WHERE conrelid = $1 AND contype = 'c' AND NOT EXISTS (
-        SELECT FROM pg_constraint WHERE conrelid = $2
-           AND (conname = old.conname OR pg_get_constraintdef(oid) = pg_get_constraintdef(old.oid))))";
+    UNION ALL SELECT 4, format('ALTER TABLE %s RENAME TO %I', t.name, s.relname) FROM s, t)";
 
-// An identity's sequence cannot change tables, so it is made again. A limit that was its type's own is left out, since
-// the column may have become wider.
+// The application keeps its sequence, whose new column must first be an identity if the old one was.
 constexpr const char* kSequencesAndDefaults = R"(
     SELECT step, statement
-    FROM s, columns c LEFT JOIN old_names o ON o.oid = sequence LEFT JOIN pg_sequence q ON seqrelid = sequence,
-         format('ALTER TABLE %s ALTER %s ', s.name, c.name) alter_column,
+    FROM s, columns c LEFT JOIN old_names o ON o.oid = sequence, format('ALTER TABLE %s ALTER %s ', s.name, c.name) alter_column,
          LATERAL (SELECT attidentity <> '' AS was_identity, (new).attidentity <> '' AS is_identity,
-                         (new).attidentity = '' AND (new).sequence IS NOT NULL AND coalesce(formula, nullif(attidentity::text, '')) IS NOT NULL
-                             AS drops_own_sequence) facts,
+                         CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END AS kind,
+                         formula IS NOT NULL AND attgenerated = '' AND (new).attidentity = ''
+                             AND ((new).formula IS NULL OR NOT is_changed OR sequence IS NOT NULL) AS takes_default) facts,
          LATERAL (VALUES
-        (1, was_identity, format('ALTER SEQUENCE %s RENAME TO %s', sequence, bare)),
-        (2, was_identity AND (is_identity OR (new).formula IS NOT NULL),
-            alter_column || CASE WHEN is_identity THEN 'DROP IDENTITY' ELSE 'DROP DEFAULT' END),
-        (2, formula IS NOT NULL AND attgenerated = '' AND NOT is_identity AND ((new).formula IS NULL OR drops_own_sequence),
-            alter_column || 'SET DEFAULT ' || formula),
-        (3, drops_own_sequence, format('DROP SEQUENCE %s', (new).sequence)),
-        (4, was_identity, alter_column || format(
-            'ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s START %s INCREMENT %s CACHE %s%s%s%s)',
-            CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END, sequence, seqstart, seqincrement, seqcache,
-            CASE WHEN seqmin NOT IN (-32768, -2147483648, -9223372036854775808) OR seqincrement > 0 THEN ' MINVALUE ' || seqmin END,
-            CASE WHEN seqmax NOT IN (32767, 2147483647, 9223372036854775807) OR seqincrement < 0 THEN ' MAXVALUE ' || seqmax END,
-            CASE WHEN seqcycle THEN ' CYCLE' END)),
-        (5, sequence IS NOT NULL AND (was_identity OR is_identity), format(
-            'SELECT setval(pg_get_serial_sequence(%L, %L), last_value, is_called) FROM %s', s.name, attname,
-            CASE WHEN was_identity THEN qualified ELSE sequence::text END)),
-        (5, sequence IS NOT NULL AND NOT (was_identity OR is_identity), format(
-            'ALTER SEQUENCE %s%s OWNED BY %s.%s', sequence, CASE WHEN is_widened THEN ' AS ' || (new).atttypid::regtype END,
-            s.name, c.name))) steps (step, applies, statement)
+        (1, was_identity AND (new).formula IS NOT NULL, alter_column || 'DROP DEFAULT'),
+        (1, takes_default AND formula IS DISTINCT FROM (new).formula, alter_column || 'SET DEFAULT ' || formula),
+        (2, (was_identity OR takes_default) AND NOT is_identity AND (new).sequence IS NOT NULL, format('DROP SEQUENCE %s', (new).sequence)),
+        (3, was_identity AND is_identity AND attidentity <> (new).attidentity, alter_column || 'SET GENERATED ' || kind),
+        (3, was_identity AND NOT is_identity,
+            alter_column || format('ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s)', kind, qualified)),
+        (4, sequence IS NOT NULL, format('ALTER SEQUENCE %s OWNED BY %s.%s', sequence, s.name, c.name))) steps (step, applies, statement)
     WHERE applies)";
 
 constexpr const char* kRowSecurity = R"(
@@ -123,26 +110,23 @@ constexpr const char* kCode = R"(
     WHERE state <> 'O' AND own.oid IN (SELECT objid FROM dependents))";
 
 constexpr const char* kForeignKeys = R"(
-    SELECT 1, format('ALTER TABLE %s ADD CONSTRAINT %I %s', table_name, conname, definition) FROM foreign_keys k
-    WHERE k.conrelid <> $1 OR NOT EXISTS (
-        SELECT FROM pg_constraint WHERE conrelid = $2 AND conparentid = 0 AND pg_get_constraintdef(oid) = k.definition))";
+    SELECT 1, format('ALTER TABLE %s ADD CONSTRAINT %I %s', table_name, conname, definition) FROM foreign_keys)";
 
 // Subscribers know the table by its name, so its partitions are published under that.
 constexpr const char* kReplication = R"(
-    SELECT 1, format('ALTER TABLE %s REPLICA IDENTITY FULL', new_tree.name) FROM s, new_tree
-    WHERE s.relreplident = 'f' AND NOT (s.relispartition AND relid = $2)
+    SELECT 1, format('ALTER TABLE %s REPLICA IDENTITY %s', new_tree.name, CASE s.relreplident WHEN 'f' THEN 'FULL' ELSE 'NOTHING' END)
+    FROM s, new_tree WHERE s.relreplident IN ('f', 'n') AND NOT (s.relispartition AND relid = $2)
     UNION ALL SELECT 1, format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', new_tree.name,
                                CASE WHEN indexrelid = new THEN o.relname ELSE c.relname END)
     FROM s, twins JOIN old_names o ON o.oid = old, pg_index JOIN pg_class c ON c.oid = indexrelid JOIN new_tree ON relid = indrelid
     WHERE twins.indisreplident AND indexrelid IN (SELECT new UNION SELECT relid FROM pg_partition_tree(new))
       AND NOT (s.relispartition AND indrelid = $2)
-    UNION ALL SELECT step, statement FROM s, t, pg_publication_rel JOIN pg_publication p ON p.oid = prpubid, LATERAL (VALUES
-        (2, t.relkind = 'p' AND s.relkind <> 'p' AND NOT pubviaroot,
-            format('ALTER PUBLICATION %I SET (publish_via_partition_root = true)', pubname)),
-        (3, true, format('ALTER PUBLICATION %I ADD TABLE ONLY %s%s%s', pubname, s.name,
-                         (SELECT ' (' || string_agg(name, ', ') || ')' FROM columns WHERE attnum = ANY (prattrs)),
-                         ' WHERE (' || pg_get_expr(prqual, prrelid) || ')'))) steps (step, applies, statement)
-    WHERE prrelid = $1 AND applies)";
+    UNION ALL SELECT 2, format('ALTER PUBLICATION %I SET (publish_via_partition_root = true)', pubname)
+    FROM publications WHERE needs_root
+    UNION ALL SELECT 3, format('ALTER PUBLICATION %I ADD TABLE ONLY %s%s%s', pubname, s.name,
+                               (SELECT ' (' || string_agg(name, ', ') || ')' FROM columns WHERE attnum = ANY (prattrs)),
+                               ' WHERE (' || pg_get_expr(prqual, prrelid) || ')')
+    FROM s, pg_publication_rel JOIN pg_publication p ON p.oid = prpubid WHERE prrelid = $1)";
 
 constexpr const char* kComments = R"(
     SELECT 1, format('COMMENT ON %s %s IS %L', CASE type WHEN 'table column' THEN 'COLUMN' WHEN 'table constraint' THEN 'CONSTRAINT'
@@ -151,33 +135,30 @@ constexpr const char* kComments = R"(
     WHERE (classoid, objoid) IN (
         SELECT 'pg_class'::regclass, $1 WHERE NOT s.relispartition
         UNION ALL SELECT 'pg_class'::regclass, old FROM twins WHERE NOT s.relispartition
-        UNION ALL SELECT 'pg_class'::regclass, sequence FROM columns WHERE attidentity <> '' AND NOT s.relispartition
         UNION ALL SELECT catalog::regclass, objid FROM dependents WHERE catalog IN ('pg_trigger', 'pg_policy', 'pg_rewrite') AND "to" = $1
-        UNION ALL SELECT 'pg_constraint'::regclass, oid FROM foreign_keys k
-        WHERE k.conrelid <> $1 OR NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = $2 AND conname <> k.conname AND pg_get_constraintdef(oid) = k.definition)
-        UNION ALL SELECT tableoid, oid FROM pg_constraint k WHERE conrelid = $1 AND NOT s.relispartition AND CASE contype
-            WHEN 'c' THEN NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = $2 AND conname <> k.conname
-                                         AND pg_get_constraintdef(oid) = pg_get_constraintdef(k.oid))
-            WHEN 'f' THEN false
-            ELSE conindid IN (SELECT old FROM twins JOIN indexes ON indexrelid = new WHERE is_constraint) END))";
+        UNION ALL SELECT 'pg_constraint'::regclass, oid FROM foreign_keys
+        UNION ALL SELECT tableoid, oid FROM pg_constraint WHERE conrelid = $1 AND NOT s.relispartition
+           AND (contype = 'c' OR contype <> 'f' AND conindid IN (SELECT old FROM twins JOIN indexes ON indexrelid = new WHERE is_constraint))))";
 
-// Last, because the owner may have taken some from itself.
+// Last, because the owner may have taken some from itself. A partition, which can be read by its own name, keeps only
+// what the source allows. A grantor's own grant comes earlier in the list.
 constexpr const char* kGrants = R"(
-    WITH grants AS (
-        SELECT 'TABLE ' || heirs.name AS object, '' AS columns, s.relacl AS acl FROM s, heirs
-        UNION ALL SELECT 'TABLE ' || heirs.name, format(' (%s)', columns.name), attacl FROM columns, heirs
-        UNION ALL SELECT 'SEQUENCE ' || sequence, '', c.relacl FROM s, columns JOIN pg_class c ON c.oid = sequence
-        WHERE attidentity <> '' AND NOT s.relispartition)
-    SELECT DISTINCT 1, format('REVOKE ALL ON TABLE %s FROM %s CASCADE', heirs.name, CASE grantee
+    SELECT DISTINCT 0, format('REVOKE ALL ON %s FROM %s CASCADE', heirs.name, CASE grantee
         WHEN 0 THEN 'PUBLIC' WHEN c.relowner THEN s.relowner::regrole::text ELSE grantee::regrole::text END)
     FROM s, heirs JOIN pg_class c USING (oid), LATERAL (
         SELECT (aclexplode(coalesce(c.relacl, acldefault('r', c.relowner)))).grantee
         UNION SELECT (aclexplode(attacl)).grantee FROM pg_attribute WHERE attrelid = c.oid) holders
     WHERE grantee NOT IN (c.relowner, s.relowner) OR s.relacl IS NOT NULL
-    UNION ALL SELECT 2, format('GRANT %s ON %s TO %s%s', string_agg(DISTINCT privilege_type || columns, ', '), object,
-                               CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
-                               CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
-    FROM grants, aclexplode(acl) GROUP BY object, grantee, is_grantable)";
+    UNION ALL SELECT 0, format('REVOKE %s ON %s FROM %s CASCADE', string_agg(privilege_type, ', '), relid::regclass, role)
+    FROM surplus_grants WHERE relid <> $2 AND relid NOT IN (SELECT oid FROM heirs) GROUP BY relid, role
+    UNION ALL SELECT min(place), format('GRANT %s ON %s TO %s%s%s', string_agg(privilege_type || columns, ', '), heirs.name,
+        CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END,
+        CASE WHEN grantor <> s.relowner AND has_schema_privilege(grantor, c.relnamespace, 'USAGE') THEN ' GRANTED BY ' || grantor::regrole END)
+    FROM s, heirs JOIN pg_class c USING (oid), (
+        SELECT row_number() OVER () AS place, * FROM (
+            SELECT '' AS columns, (aclexplode(relacl)).* FROM s
+            UNION ALL SELECT format(' (%s)', name), (aclexplode(attacl)).* FROM columns) listed) grants
+    GROUP BY heirs.name, c.relnamespace, s.relowner, columns = '', grantor, grantee, is_grantable)";
 
 }  // namespace
 

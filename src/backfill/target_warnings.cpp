@@ -20,7 +20,7 @@ int64 highest_value(const Stream& stream, const char* column) {
 // Without an index, finding the highest value would take a scan. The source's own sequence then stands in for it.
 // A swap moves that sequence, so a mirror has nothing to warn of.
 pg::Value highest_ids_to_copy(const Stream& stream) {
-    if (stream.statement != nullptr) {
+    if (stream.statement != nullptr || (stream.is_mirror && get_rel_relispartition(stream.source))) {
         return pg::Value::null();
     }
     const std::span<pg::Row> columns = query_once(R"(

@@ -129,6 +129,9 @@ private:
             record(failure);
         } else if (!is_worth_retrying(failure.error)) {
             ReThrowError(const_cast<ErrorData*>(failure.error));
+        } else {
+            has_joined_ = false;  // the job's lock is taken, and may stay so
+            report_standing(request_.job, Standing::Starting);
         }
         if (is_worth_retrying(failure.error)) {
             // Uneven, so that workers which deadlock with each other do not meet again.

@@ -31,7 +31,9 @@ private:
     List* identity_;
     List* identity_values_ = NIL;  // of ExprState, in the target's types
     ExprContext* evaluation_;
-    List* positions_ = NIL;  // in the table, of the inserted columns
+    List* positions_ = NIL;        // in the table, of the inserted columns
+    bool has_every_value_ = true;  // that the target requires; a column may have been dropped or renamed
+    List* deferrable_ = NIL;       // the names of the target's constraints
     SPIPlanPtr insert_ = nullptr;
 };
 

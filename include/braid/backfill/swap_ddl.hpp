@@ -6,6 +6,6 @@ namespace braid::backfill {
 
 // Runs one of a swap's statements without the scans that would validate it. The caller has found the rows of the new
 // table to be those of the old one, for which the same constraints and bounds were valid.
-void run_without_scans(const char* statement);
+void run_swap_statement(const char* statement);
 
 }  // namespace braid::backfill

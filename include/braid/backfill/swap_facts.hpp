@@ -9,6 +9,8 @@ namespace braid::backfill {
 //   columns                   the source's, beside the target's of the same name
 //   indexes                   those of both, and of the source's parent
 //   foreign_keys              those that a swap drops and adds again
+//   publications              those that publish the source under its own name, or those of its partitions
+//   surplus_grants            privileges on the target or its partitions that reach further than those on the source
 //   dependents                what depends on the source or its partitions, with the table that it belongs `to`
 std::span<pg::Row> query_about_swap(const Job& job, const Stream& stream, const char* query);
 

@@ -136,6 +136,22 @@ BOOST_AUTO_TEST_CASE(jobs_share_the_workers_and_take_turns) {
     wait_for("job = 'c' AND rows_done > 0");
     db.exec("SELECT braid.backfill_drop('a'), braid.backfill_drop('b')");
     wait_for_workers("2");
+    Connection holder = connect();
+    holder.exec("BEGIN; SELECT braid.backfill_set('c', batch_rows => 2)");
+    start_job("d");
+    wait_for("job = 'd' AND rows_done > 0");
+}
+
+BOOST_AUTO_TEST_CASE(endless_batches_do_not_keep_another_job_waiting) {
+    restart({{"braid.max_backfill_workers", "2"}});
+    create_copy_job(100, 10);
+    db.exec(
+        R"(SELECT braid.backfill_create('hog'), braid.backfill_add('hog', 's', batch_rows => 1, statement => 'SELECT pg_sleep(600) FROM batch'),
+                      braid.backfill_start('hog', workers => 64))");
+    wait_for("workers = 2");
+    start();
+    BOOST_TEST(wait().ok());
+    BOOST_TEST(db.text("SELECT state FROM braid.backfill_progress WHERE job = 'hog'") == "running");
 }
 
 BOOST_AUTO_TEST_CASE(it_runs_without_preloading) {

@@ -244,6 +244,13 @@ BOOST_AUTO_TEST_CASE(call_from_an_old_snapshot_still_wakes_the_job) {
     finish_copy();
 }
 
+BOOST_AUTO_TEST_CASE(job_that_a_snapshot_cannot_see_is_not_dropped_in_silence) {
+    Connection old = connect();
+    old.exec("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT");
+    call("create");
+    BOOST_TEST(old.try_exec("SELECT braid.backfill_drop('j')").sqlstate == "40001");
+}
+
 BOOST_AUTO_TEST_CASE(it_gives_way_to_a_lock_and_the_wait_can_be_cancelled) {
     create_copy_job(1000, 100);
     for (const std::string table : {"s", "t"}) {

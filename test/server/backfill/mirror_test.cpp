@@ -55,7 +55,7 @@ BOOST_AUTO_TEST_CASE(it_follows_changes_whose_triggers_fire_out_of_order) {
                    UPDATE orders SET v = v || '!', k = CASE WHEN id % 2 = 0 THEN 99 - k ELSE k END WHERE id IN (NEW.id, NEW.id + 1);
                    RETURN NULL;
                END $$;
-               CREATE TRIGGER a_first AFTER INSERT OR UPDATE OR DELETE ON orders FOR EACH ROW WHEN (pg_trigger_depth() = 0) EXECUTE FUNCTION meddle())");
+               CREATE TRIGGER " first" AFTER INSERT OR UPDATE OR DELETE ON orders FOR EACH ROW WHEN (pg_trigger_depth() = 0) EXECUTE FUNCTION meddle())");
     mirror();
     copy();
     for (const char* change :
@@ -73,6 +73,13 @@ BOOST_AUTO_TEST_CASE(keys_may_shift_and_deferrable_values_may_trade_places) {
     mirror();
     copy();
     db.exec("UPDATE orders SET id = id - 1; UPDATE orders o SET v = (SELECT v FROM orders WHERE id = 49 - o.id)");
+    db.exec(
+        "BEGIN; SET CONSTRAINTS orders_v_key DEFERRED; UPDATE orders SET v = 'x' WHERE id < 2; UPDATE orders SET v = "
+        "'y' WHERE id = 1; COMMIT");
+    db.exec(R"(CREATE FUNCTION succeed() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                   INSERT INTO orders VALUES (OLD.id + 1000, OLD.k, NULL); RETURN NULL; END $$;
+               CREATE TRIGGER a_successor AFTER UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION succeed();
+               UPDATE orders SET k = NULL WHERE id IN (7, 8); DROP TRIGGER a_successor ON orders)");
     db.exec("SET session_replication_role = replica; DELETE FROM orders WHERE id = 3; RESET session_replication_role");
     db.exec(
         "BEGIN; SAVEPOINT a; DELETE FROM orders; ROLLBACK TO a; UPDATE orders SET k = k + 100; UPDATE orders SET k = k "
@@ -103,7 +110,7 @@ BOOST_AUTO_TEST_CASE(it_follows_truncate_and_moves_among_the_sources_partitions)
                CREATE TABLE odd (v text, k int NOT NULL, id int NOT NULL);
                ALTER TABLE orders ATTACH PARTITION odd FOR VALUES WITH (MODULUS 2, REMAINDER 1))");
     fill(500);
-    create_target();
+    db.exec("CREATE TABLE orders_new (id int, k bigint, v text, PRIMARY KEY (id, k))");
     mirror();
     copy();
     for (const char* change :
@@ -111,9 +118,9 @@ BOOST_AUTO_TEST_CASE(it_follows_truncate_and_moves_among_the_sources_partitions)
         db.exec(change);
         check_mirrored();
     }
-    check_like_twin("orders_new");
+    BOOST_TEST(count_rows(db, "orders_new") == 500);
     call("drop");
-    BOOST_TEST(count_rows(db, "pg_trigger WHERE tgname ^@ 'braid'") == 0);
+    BOOST_TEST(count_rows(db, "pg_trigger WHERE tgname ~ 'braid'") == 0);
 }
 
 BOOST_AUTO_TEST_CASE(it_copies_rows_that_row_security_hides_from_the_owner_and_serves_no_strangers_trigger) {
@@ -149,11 +156,12 @@ BOOST_AUTO_TEST_CASE(application_goes_on_when_the_tables_drift_apart_and_the_swa
     BOOST_TEST(contains(db.try_exec("CALL braid.backfill_swap('j')").message, "1 different"));
     db.exec("UPDATE orders SET extra = extra WHERE id = 1");
     check_mirrored();
-    db.exec("ALTER TABLE orders DISABLE TRIGGER braid_mirror");
+    db.exec("ALTER TABLE orders DISABLE TRIGGER USER");
     BOOST_TEST(contains(progress("warning", "orders"), "was disabled"));
     BOOST_TEST(contains(db.try_exec("CALL braid.backfill_swap('j')").message, "was disabled"));
     db.exec(
-        "ALTER TABLE orders ENABLE ALWAYS TRIGGER braid_mirror; DROP TABLE orders_new; UPDATE orders SET k = 1; "
+        "ALTER TABLE orders ENABLE TRIGGER USER; ALTER TABLE orders RENAME k TO renamed; UPDATE orders SET v = 1; "
+        "ALTER TABLE orders RENAME renamed TO k; DROP TABLE orders_new; UPDATE orders SET k = 1; "
         "TRUNCATE orders");
 }
 

@@ -47,6 +47,7 @@ struct Swapping : Mirroring<> {
             CREATE INDEX ON orders (id);
             CREATE TABLE first PARTITION OF orders FOR VALUES FROM (0) TO (10);
             CREATE TABLE rest PARTITION OF orders DEFAULT;
+            ALTER TABLE rest ADD CONSTRAINT own CHECK (v <> 'bad');
             CREATE TABLE orders_new (LIKE orders INCLUDING ALL) PARTITION BY RANGE (k);
             CREATE TABLE second PARTITION OF orders_new FOR VALUES FROM (10) TO (40);
             CREATE TABLE third PARTITION OF orders_new FOR VALUES FROM (40) TO (80) PARTITION BY HASH (id);
@@ -78,6 +79,7 @@ BOOST_AUTO_TEST_CASE(all_that_belonged_to_the_table_ends_up_on_the_new_one) {
         CREATE TABLE items (id int REFERENCES orders ON DELETE CASCADE) PARTITION BY LIST (id);
         CREATE TABLE all_items PARTITION OF items DEFAULT;
         GRANT SELECT, UPDATE (v) ON orders TO clerk WITH GRANT OPTION; GRANT INSERT ON orders TO PUBLIC;
+        SET ROLE clerk; GRANT SELECT, UPDATE (v) ON orders TO pg_monitor; RESET ROLE;
         REVOKE TRUNCATE ON orders FROM "the owner"; GRANT USAGE ON orders_id_seq TO clerk;
         CREATE POLICY "it's low" ON orders AS RESTRICTIVE FOR UPDATE TO clerk USING (k < 5) WITH CHECK (k < 6);
         CREATE POLICY known ON items USING (EXISTS (SELECT FROM orders WHERE orders.id = items.id));
@@ -93,6 +95,7 @@ BOOST_AUTO_TEST_CASE(all_that_belonged_to_the_table_ends_up_on_the_new_one) {
         CREATE TABLE orders_new (LIKE orders, PRIMARY KEY (id)) PARTITION BY HASH (id); GRANT DELETE ON orders_new TO clerk;
         CREATE TABLE part0 PARTITION OF orders_new FOR VALUES WITH (MODULUS 2, REMAINDER 0);
         CREATE TABLE part1 PARTITION OF orders_new FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+        GRANT SELECT ON part0 TO clerk; ALTER TABLE orders_new ALTER k SET DEFAULT 2;
         INSERT INTO orders (v) SELECT generate_series(1, 100); INSERT INTO items SELECT id FROM orders)");
     const std::string before = result_text(db.exec(surroundings));
     const std::string rows = checksum(db, "orders");
@@ -105,6 +108,7 @@ BOOST_AUTO_TEST_CASE(all_that_belonged_to_the_table_ends_up_on_the_new_one) {
     swap_without_scans();
     BOOST_TEST(result_text(db.exec(surroundings)) == before);
     BOOST_TEST(partitions() == "part0, part1");
+    BOOST_TEST(!db.boolean("SELECT has_table_privilege('clerk', 'part0', 'SELECT')"));
     BOOST_TEST(checksum(db, "orders_old") == rows);
     db.exec("DROP TABLE orders_old");
     BOOST_TEST(checksum(db, "orders") == rows);
@@ -116,7 +120,7 @@ BOOST_AUTO_TEST_CASE(all_that_belonged_to_the_table_ends_up_on_the_new_one) {
     db.exec(R"(DROP OWNED BY "the owner", clerk CASCADE; DROP ROLE "the owner", clerk)");
 }
 
-BOOST_AUTO_TEST_CASE(wider_key_gets_a_wider_sequence) {
+BOOST_AUTO_TEST_CASE(application_keeps_its_sequence_which_widens_with_the_key) {
     for (const auto& [from, to] : {std::pair{"serial", "bigserial"},
                                    {"int GENERATED ALWAYS AS IDENTITY", "bigserial"},
                                    {"serial", "bigint GENERATED ALWAYS AS IDENTITY"}}) {
@@ -125,8 +129,15 @@ BOOST_AUTO_TEST_CASE(wider_key_gets_a_wider_sequence) {
                         from, to));
         mirror();
         copy();
+        // It has the sequence's lock, and has yet to ask for the table's.
+        Connection application = connect();
+        application.exec("BEGIN; SELECT currval('orders_id_seq') FROM setval('orders_id_seq', 2147483647)");
         swap();
-        BOOST_TEST(db.integer("DROP TABLE orders_old; INSERT INTO orders DEFAULT VALUES RETURNING id") == 2147483648);
+        BOOST_TEST(application.integer(
+                       "INSERT INTO orders OVERRIDING SYSTEM VALUE VALUES (nextval('orders_id_seq')) RETURNING id") ==
+                   2147483648);
+        application.exec("COMMIT");
+        BOOST_TEST(db.integer("DROP TABLE orders_old; INSERT INTO orders DEFAULT VALUES RETURNING id") == 2147483649);
         db.exec("DROP TABLE orders; SELECT braid.backfill_drop('j')");
     }
 }
@@ -148,6 +159,35 @@ BOOST_AUTO_TEST_CASE(mirror_is_refused_with_every_reason) {
           "fleeting is not logged", "not empty", "trigger same"}) {
         BOOST_TEST(contains(refusal.message, reason), reason << " in " << refusal.message);
     }
+}
+
+BOOST_AUTO_TEST_CASE(target_that_would_keep_other_rules_is_refused_or_warned_of) {
+    for (const auto& [source, target, text] : std::vector<std::array<std::string, 3>>{
+             {"UNIQUE NULLS NOT DISTINCT (k)", "UNIQUE (k)", "no index that takes the place"},
+             {"UNIQUE (k) DEFERRABLE", "UNIQUE (k)", "no index that takes the place"},
+             {"EXCLUDE USING gist (r WITH &&)", "EXCLUDE USING gist (r WITH =)", "no index that takes the place"},
+             {"CONSTRAINT c CHECK (k < 9)", "CONSTRAINT c CHECK (k < 99)", "c is not the same"},
+             {"g int GENERATED ALWAYS AS (k) STORED", "g int GENERATED ALWAYS AS (-k) STORED", "not generated alike"},
+             {"v int", "v int REFERENCES orders", "orders_new_v_fkey"},
+             {"UNIQUE (k)", "UNIQUE (k, id)", "no key on just (k)"},
+             {"v numeric", "v int", "will be cast"}}) {
+        db.exec(compose(R"(BEGIN; CREATE TABLE orders (id int PRIMARY KEY, k int, r int4range, {});
+                           CREATE TABLE orders_new (id int PRIMARY KEY, k int, r int4range, {}))",
+                        source, target));
+        const Outcome outcome =
+            db.try_exec("SELECT braid.backfill_create('j'), braid.backfill_mirror('j', 'orders', 'orders_new')");
+        BOOST_TEST(contains(outcome.message + join(db.take_notices()), text), target << ": " << outcome.message);
+        db.exec("ROLLBACK");
+    }
+}
+
+BOOST_AUTO_TEST_CASE(publication_of_a_schema_goes_on_publishing_the_name) {
+    create_orders(10);
+    db.exec("DROP TABLE twin; CREATE PUBLICATION everything FOR TABLES IN SCHEMA public");
+    mirror();
+    copy();
+    swap();
+    BOOST_TEST(join(db.column("SELECT tablename FROM pg_publication_tables ORDER BY 1")) == "orders, orders_old");
 }
 
 BOOST_AUTO_TEST_CASE(no_write_fails_or_is_lost_through_a_swap) {
@@ -265,6 +305,7 @@ BOOST_AUTO_TEST_CASE(partitions_take_their_place_without_a_scan) {
     mirror("second");
     copy();
     swap_without_scans();
+    BOOST_TEST(db.try_exec("INSERT INTO orders VALUES (0, 15, 'bad')").sqlstate == "23514");
     BOOST_TEST(partitions() == "a, b, first, new_rest, third");
     BOOST_TEST(count_rows(db, "pg_constraint WHERE conname ^@ 'braid' OR NOT convalidated") == 0);
     check_like_twin("orders");
