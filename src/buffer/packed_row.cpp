@@ -13,12 +13,26 @@ size_t words_for(size_t bytes) { return (bytes + kWord - 1) / kWord; }
 size_t word_of_null(size_t column) { return (kLengthBits + column) / kWordBits; }
 uint64 bit_of_null(size_t column) { return uint64{1} << ((kLengthBits + column) % kWordBits); }
 
+// As a table stores it, so that most values need no copy.
+const char* in_shortest_form(const varlena* plain) {
+    if (!VARATT_CAN_MAKE_SHORT(plain)) {
+        return reinterpret_cast<const char*>(plain);
+    }
+    const size_t bytes = VARATT_CONVERTED_SHORT_SIZE(plain);
+    auto* packed = static_cast<char*>(palloc(bytes));
+    SET_VARSIZE_SHORT(packed, bytes);
+    std::memcpy(packed + VARHDRSZ_SHORT, VARDATA(plain), bytes - VARHDRSZ_SHORT);
+    return packed;
+}
+
 // A pointer into a table can travel, since the statement's snapshot keeps the value alive. One into memory cannot.
 const char* portable(Datum value, bool canonical) {
     auto* data = reinterpret_cast<varlena*>(DatumGetPointer(value));
     if (canonical) {
-        data = pg_detoast_datum(data);
-    } else if (VARATT_IS_EXTERNAL(data) && !VARATT_IS_EXTERNAL_ONDISK(data)) {
+        return VARATT_IS_SHORT(data) && !VARATT_IS_EXTERNAL(data) ? reinterpret_cast<const char*>(data)
+                                                                  : in_shortest_form(pg_detoast_datum(data));
+    }
+    if (VARATT_IS_EXTERNAL(data) && !VARATT_IS_EXTERNAL_ONDISK(data)) {
         data = detoast_external_attr(data);
     }
     return reinterpret_cast<const char*>(data);

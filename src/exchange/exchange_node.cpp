@@ -12,6 +12,19 @@ constexpr size_t kSampleBits = 8 * kSampleRows;
 constexpr size_t kLongRun = 16;
 constexpr int kSerialBits = 48;
 
+// For integers this follows hashint4() and hashint8(), whose call would cost more than they do.
+uint32 hash_value(ExchangeNode::Key* key, Datum value) {
+    if (key->hash.fn_oid == F_HASHINT4) {
+        return hash_bytes_uint32(DatumGetInt32(value));
+    }
+    if (key->hash.fn_oid == F_HASHINT8) {
+        const int64 number = DatumGetInt64(value);
+        const auto high = static_cast<uint32>(number >> 32);
+        return hash_bytes_uint32(static_cast<uint32>(number) ^ (number >= 0 ? high : ~high));
+    }
+    return DatumGetUInt32(FunctionCall1Coll(&key->hash, key->collation, value));
+}
+
 }  // namespace
 
 void ExchangeNode::begin(EState* estate, int flags) {
@@ -27,7 +40,9 @@ void ExchangeNode::begin(EState* estate, int flags) {
     null_matches_nothing = has(kNullMatchesNothing);
     keys = pg::make_array<Key>(list_length(plan->custom_exprs));
     for (int i = 0; i < list_length(plan->custom_exprs); ++i) {
-        keys[i].value = ExecInitExpr(static_cast<Expr*>(list_nth(plan->custom_exprs, i)), &scan.ss.ps);
+        auto* value = static_cast<Expr*>(list_nth(plan->custom_exprs, i));
+        keys[i].value = ExecInitExpr(value, &scan.ss.ps);
+        keys[i].column = IsA(value, Var) ? castNode(Var, value)->varattno : InvalidAttrNumber;
         keys[i].collation = list_nth_oid(static_cast<List*>(list_nth(fields(), kCollations)), i);
         fmgr_info(list_nth_oid(static_cast<List*>(list_nth(fields(), kHashFunctions)), i), &keys[i].hash);
     }
@@ -47,11 +62,11 @@ std::optional<uint32> ExchangeNode::hash_of(TupleTableSlot* input) {
     uint32 hash = 0;
     for (Key& key : keys) {
         bool is_null = false;
-        const Datum value = ExecEvalExpr(key.value, context, &is_null);
+        const Datum value = key.column > 0 ? slot_getattr(input, key.column, &is_null) : ExecEvalExpr(key.value, context, &is_null);
         if (is_null && null_matches_nothing) {
             return std::nullopt;
         }
-        hash = hash_combine(hash, is_null ? 0 : DatumGetUInt32(FunctionCall1Coll(&key.hash, key.collation, value)));
+        hash = hash_combine(hash, is_null ? 0 : hash_value(&key, value));
     }
     return hash;
 }

@@ -10,7 +10,8 @@ namespace braid::buffer {
 class RowPacker {
 public:
     RowPacker() = default;
-    // With `canonical`, rows whose values have the same bytes once detoasted get the same bytes too.
+    // With `canonical`, rows whose values have the same bytes once detoasted get the same bytes too. Every
+    // type of variable length must then accept a short header.
     RowPacker(TupleDesc descriptor, bool canonical);
 
     // May allocate in the current memory context, which the caller resets after store().

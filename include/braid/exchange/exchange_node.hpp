@@ -30,6 +30,7 @@ struct ExchangeNode {
 
     struct Key {
         ExprState* value;
+        AttrNumber column;  // if the value is just that
         FmgrInfo hash;
         Oid collation;
     };
