@@ -56,7 +56,8 @@ ALTER FUNCTION braid.backfill_add RENAME TO backfill_add_0_1_0;
 ALTER FUNCTION braid.backfill_set RENAME TO backfill_set_0_1_0;
 
 CREATE FUNCTION braid.backfill_add(job text, source regclass, target regclass DEFAULT NULL, statement text DEFAULT NULL,
-                                   batch_rows int DEFAULT 10000, rows_per_second bigint DEFAULT -1, key text DEFAULT NULL,
+                                   batch_rows int DEFAULT 10000, rows_per_second bigint DEFAULT -1,
+                                       key text DEFAULT NULL,
                                    filter text DEFAULT NULL, descending boolean DEFAULT false,
                                    batch_bytes text DEFAULT '64MB')
 RETURNS void AS 'MODULE_PATHNAME', 'braid_backfill_add' LANGUAGE C;
@@ -94,7 +95,8 @@ DECLARE
     new regproc;
     statement text;
 BEGIN
-    FOR old, new IN VALUES ('braid.backfill_add_0_1_0', 'braid.backfill_add'), ('braid.backfill_add_0_1_0', 'braid.backfill_mirror'),
+    FOR old, new IN VALUES ('braid.backfill_add_0_1_0', 'braid.backfill_add'),
+        ('braid.backfill_add_0_1_0', 'braid.backfill_mirror'),
                            ('braid.backfill_set_0_1_0', 'braid.backfill_set') LOOP
         FOR statement IN
             SELECT CASE p.oid WHEN new THEN format('REVOKE ALL ON FUNCTION %s FROM %s', new, role)
@@ -130,12 +132,16 @@ BEGIN ATOMIC
     WHERE tgtype & 3 = 3 AND tgtype & coalesce(s.trigger_events, 4) <> 0 AND tgenabled IN ('O', 'A')
       AND (tgparentid = 0 OR relid = s.target) AND NOT s.mirror
     UNION ALL
-    SELECT format('the copy leaves sequence %s behind, so an insert into %s will collide', objid::regclass, s.target::regclass),
-           format('When it is done, run this: SELECT setval(%L, max(%I)) FROM %s;', objid::regclass, attname, s.target::regclass)
+    SELECT format('the copy leaves sequence %s behind, so an insert into %s will collide', objid::regclass,
+        s.target::regclass),
+           format('When it is done, run this: SELECT setval(%L, max(%I)) FROM %s;', objid::regclass, attname,
+               s.target::regclass)
     FROM jsonb_each_text(s.highest_ids) JOIN pg_attribute ON attrelid = s.target AND attname = key
-    JOIN pg_depend ON classid = 'pg_class'::regclass AND refclassid = classid AND refobjid = attrelid AND refobjsubid = attnum
+    JOIN pg_depend ON classid = 'pg_class'::regclass AND refclassid = classid AND refobjid = attrelid
+        AND refobjsubid = attnum
     JOIN pg_sequence ON seqrelid = objid AND seqincrement > 0
-    WHERE coalesce(CASE WHEN has_sequence_privilege(seqrelid, 'SELECT, USAGE') THEN pg_sequence_last_value(seqrelid) END,
+    WHERE coalesce(CASE WHEN has_sequence_privilege(seqrelid, 'SELECT, USAGE')
+        THEN pg_sequence_last_value(seqrelid) END,
                    seqstart - 1) < value::bigint
     UNION ALL
     SELECT 'the mirror''s trigger was disabled or dropped', 'Enable it again, or drop the job and start again.'
@@ -145,7 +151,8 @@ BEGIN ATOMIC
     UNION ALL
     SELECT 'the job reads far more rows than it handles', s.rescans WHERE s.rescans IS NOT NULL
     UNION ALL
-    SELECT 'rows were skipped', 'Their keys are ' || array_to_string(s.skipped_keys, ', ') || '.' WHERE s.skipped_keys IS NOT NULL
+    SELECT 'rows were skipped', 'Their keys are ' || array_to_string(s.skipped_keys, ', ') || '.'
+        WHERE s.skipped_keys IS NOT NULL
     UNION ALL
     SELECT 'rows may be missing', 'This was accepted: ' || change FROM unnest(s.accepted_changes) change;
 END;
@@ -154,7 +161,8 @@ CREATE OR REPLACE VIEW braid.backfill_progress WITH (security_barrier) AS
 SELECT j.name COLLATE "default" AS job, s.source::regclass, state, b.rows_done, s.rows_estimated,
        CASE WHEN state = 'running' THEN coalesce(s.measured_rate, 0) ELSE 0 END AS rows_per_second,
        CASE WHEN state = 'running' AND s.measured_rate > 0
-            THEN make_interval(secs => least(ceil(greatest(s.rows_estimated - b.rows_done, 0) / s.measured_rate), 1e10)) END AS eta,
+            THEN make_interval(secs => least(ceil(greatest(s.rows_estimated - b.rows_done, 0) / s.measured_rate),
+                1e10)) END AS eta,
        '(' || array_to_string(coalesce(oldest.after_key, CASE WHEN oldest.slot IS NULL THEN s.claimed_key END), ', ')
            || ')' AS position,
        CASE WHEN state IN ('waiting', 'paused') THEN coalesce(paused_by, waiting_for) END AS waiting_on,
@@ -281,7 +289,8 @@ END $$;
 
 DO $$
 DECLARE
-    cure text := (SELECT hint FROM braid.write_blockers('braid.backfill_jobs', 'copy') WHERE object = 'another extension');
+    cure text := (SELECT hint FROM braid.write_blockers('braid.backfill_jobs', 'copy')
+        WHERE object = 'another extension');
 BEGIN
     IF cure IS NOT NULL THEN
         RAISE WARNING 'pg_braid is loaded after another extension that watches COPY, so no COPY will be parallel'

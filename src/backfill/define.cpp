@@ -96,7 +96,8 @@ void add_stream(FunctionCallInfo call, StreamArguments places, Stream stream) {
 
 void save_start(const Job& job, const pg::Value& workers) {
     static StoreQuery start(R"(
-        UPDATE braid.backfill_jobs SET started = true, workers = coalesce($2, workers), step_streams = $3, step_rows = $4
+        UPDATE braid.backfill_jobs SET started = true, workers = coalesce($2, workers), step_streams = $3,
+            step_rows = $4
         WHERE id = $1)");
     ArrayBuildState* streams = initArrayResult(INT4OID, CurrentMemoryContext, false);
     ArrayBuildState* rows = initArrayResult(INT8OID, CurrentMemoryContext, false);

@@ -23,9 +23,11 @@ constexpr const char* kState = R"(
         ARRAY(SELECT (c.oid, relfilenode) FROM pg_class c WHERE c.oid = ANY (s.tree || t.tree) ORDER BY c.oid),
         ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid IN ($1, $2) ORDER BY attrelid, attnum),
         ARRAY(SELECT oid FROM pg_constraint WHERE conrelid IN ($1, $2) ORDER BY 1),
-        ARRAY(SELECT xmin FROM pg_trigger WHERE tgfoid = 'braid.backfill_follow'::regproc AND tgrelid = ANY (s.tree) ORDER BY oid)) AS state,
+        ARRAY(SELECT xmin FROM pg_trigger WHERE tgfoid = 'braid.backfill_follow'::regproc
+            AND tgrelid = ANY (s.tree) ORDER BY oid)) AS state,
         NOT EXISTS (SELECT FROM unnest(s.tree) relid WHERE NOT EXISTS (
-            SELECT FROM pg_trigger WHERE tgrelid = relid AND tgfoid = 'braid.backfill_follow'::regproc AND tgtype & 1 = 1
+            SELECT FROM pg_trigger WHERE tgrelid = relid AND tgfoid = 'braid.backfill_follow'::regproc
+                AND tgtype & 1 = 1
                AND tgenabled IN ('A', 'O'))) AS is_followed
     FROM s, t)";
 

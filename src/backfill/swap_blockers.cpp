@@ -22,40 +22,49 @@ constexpr const char* kTables = R"(
     UNION ALL SELECT format('Table %s is not logged.', c.oid::regclass) FROM s, t, pg_class c
     WHERE c.oid = ANY (t.tree) AND c.relpersistence NOT IN ('p', s.relpersistence)
     UNION ALL SELECT format('Table %s inherits from %s.', inhrelid::regclass, inhparent::regclass)
-    FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid WHERE NOT relispartition AND ARRAY[inhrelid, inhparent] && ARRAY[$1, $2]
+    FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid WHERE NOT relispartition
+        AND ARRAY[inhrelid, inhparent] && ARRAY[$1, $2]
     UNION ALL SELECT format('The target has %s. The swap brings the source''s.', pg_describe_object(tableoid, oid, 0))
     FROM (SELECT tableoid, oid, tgrelid FROM pg_trigger WHERE NOT tgisinternal AND tgparentid = 0
           UNION ALL SELECT tableoid, oid, ev_class FROM pg_rewrite WHERE rulename <> '_RETURN'
-          UNION SELECT tableoid, oid, unnest(ARRAY[conrelid, confrelid]) FROM pg_constraint WHERE contype = 'f' AND conparentid = 0) own (tableoid, oid, relid)
+          UNION SELECT tableoid, oid, unnest(ARRAY[conrelid, confrelid]) FROM pg_constraint WHERE contype = 'f'
+              AND conparentid = 0) own (tableoid, oid, relid)
     WHERE relid IN (SELECT unnest(tree) FROM t)
     UNION ALL SELECT format('Table %s is filled by a subscription.', srrelid::regclass) FROM s, pg_subscription_rel
     WHERE srrelid = ANY (s.tree)
-    UNION ALL SELECT 'The source has a security label.' FROM pg_seclabel WHERE classoid = 'pg_class'::regclass AND objoid = $1
+    UNION ALL SELECT 'The source has a security label.' FROM pg_seclabel WHERE classoid = 'pg_class'::regclass
+        AND objoid = $1
     UNION ALL SELECT 'The source belongs to an extension.' FROM pg_depend
     WHERE classid = 'pg_class'::regclass AND objid = $1 AND deptype = 'e')";
 
 constexpr const char* kPrivileges = R"(
     SELECT format('The job''s owner does not own %s.', pg_describe_object(tableoid, oid, 0)) FROM (
         SELECT tableoid, oid, relowner FROM pg_class WHERE oid IN (
-            SELECT unnest(s.tree || t.tree || s.parent) FROM s, t UNION SELECT "to" FROM dependents UNION SELECT conrelid FROM foreign_keys)
-        UNION SELECT tableoid, oid, proowner FROM pg_proc WHERE oid IN (SELECT objid FROM dependents WHERE catalog = 'pg_proc')
+            SELECT unnest(s.tree || t.tree || s.parent) FROM s, t UNION SELECT "to" FROM dependents
+                UNION SELECT conrelid FROM foreign_keys)
+        UNION SELECT tableoid, oid, proowner FROM pg_proc WHERE oid IN (SELECT objid FROM dependents
+            WHERE catalog = 'pg_proc')
         UNION SELECT tableoid, oid, pubowner FROM pg_publication
-        WHERE oid IN (SELECT prpubid FROM pg_publication_rel WHERE prrelid = $1 UNION SELECT oid FROM publications WHERE needs_root)) owned (tableoid, oid, owner)
+        WHERE oid IN (SELECT prpubid FROM pg_publication_rel WHERE prrelid = $1 UNION SELECT oid FROM publications
+            WHERE needs_root)) owned (tableoid, oid, owner)
     WHERE NOT pg_has_role($3, owner, 'USAGE')
     UNION ALL SELECT format('The job''s owner lacks REFERENCES on %s.', confrelid::regclass) FROM foreign_keys
     WHERE EXISTS (SELECT FROM unnest(confkey) k WHERE NOT has_column_privilege($3, confrelid, k, 'REFERENCES'))
     UNION ALL SELECT format('The job''s owner lacks EXECUTE on %s.', tgfoid::regprocedure) FROM s, pg_trigger
     WHERE tgrelid IN (s.oid, s.parent) AND NOT tgisinternal AND NOT has_function_privilege($3, tgfoid, 'EXECUTE')
     UNION ALL SELECT format('The job''s owner lacks CREATE in schema %s.', relnamespace::regnamespace) FROM pg_class
-    WHERE (oid = $1 OR relkind = 'v' AND oid IN (SELECT "to" FROM dependents)) AND NOT has_schema_privilege($3, relnamespace, 'CREATE'))";
+    WHERE (oid = $1 OR relkind = 'v' AND oid IN (SELECT "to" FROM dependents))
+        AND NOT has_schema_privilege($3, relnamespace, 'CREATE'))";
 
 constexpr const char* kColumns = R"(
     SELECT format(CASE WHEN (new).attnum IS NULL THEN 'The target has no column %s.'
                        WHEN attgenerated <> (new).attgenerated
-                         OR attgenerated <> '' AND formula <> (new).formula AND true <> ALL (SELECT is_changed FROM columns)
+                         OR attgenerated <> '' AND formula <> (new).formula
+                             AND true <> ALL (SELECT is_changed FROM columns)
                            THEN 'Column %s is not generated alike in both tables.'
                        WHEN attnotnull AND NOT (new).attnotnull THEN 'Column %s is NOT NULL only in the source.'
-                       WHEN is_changed AND s.relispartition THEN 'Column %s has another type in the target.' END, columns.name)
+                       WHEN is_changed AND s.relispartition THEN 'Column %s has another type in the target.' END,
+                           columns.name)
     FROM s, columns
     UNION ALL SELECT format('The source has no value for column %I.', attname) FROM s, attributes
     WHERE attrelid = $2 AND attname NOT IN (SELECT attname FROM columns)
@@ -71,11 +80,13 @@ constexpr const char* kConstraints = R"(
     SELECT format('The target has no index that takes the place of %s.', old.indexrelid::regclass) FROM indexes old
     WHERE indrelid = $1 AND (indisunique OR indisexclusion) AND NOT EXISTS (
         SELECT FROM indexes new WHERE indrelid = $2 AND indisunique = old.indisunique
-           AND keys @> old.keys AND (predicate IS NULL OR predicate = old.predicate) AND indimmediate <= old.indimmediate
+           AND keys @> old.keys AND (predicate IS NULL OR predicate = old.predicate)
+               AND indimmediate <= old.indimmediate
            AND indnullsnotdistinct >= old.indnullsnotdistinct AND exclusion IS NOT DISTINCT FROM old.exclusion)
     UNION ALL SELECT format('Constraint %I is not the same in both tables.', conname)
     FROM pg_constraint old JOIN pg_constraint new USING (conname, contype)
-    WHERE old.conrelid = $1 AND new.conrelid = $2 AND contype = 'c' AND pg_get_expr(old.conbin, $1) <> pg_get_expr(new.conbin, $2)
+    WHERE old.conrelid = $1 AND new.conrelid = $2 AND contype = 'c'
+        AND pg_get_expr(old.conbin, $1) <> pg_get_expr(new.conbin, $2)
       AND NOT old.conkey && ARRAY(SELECT attnum FROM columns WHERE is_changed)
     UNION ALL SELECT format('Foreign key %I of %s needs a unique key of the target on (%s).', conname, table_name,
                             array_to_string(old.keys, ', '))
@@ -86,27 +97,32 @@ constexpr const char* kConstraints = R"(
     WHERE conrelid = $1 AND t.relkind = 'p' AND (contype = 'c' AND connoinherit
         OR contype = 'f' AND NOT convalidated AND current_setting('server_version_num')::int < 180000)
     UNION ALL SELECT format('A partitioned table cannot have trigger %I, which has a transition table.', tgname)
-    FROM t, pg_trigger WHERE tgrelid = $1 AND t.relkind = 'p' AND tgtype & 1 = 1 AND coalesce(tgoldtable, tgnewtable) IS NOT NULL)";
+    FROM t, pg_trigger WHERE tgrelid = $1 AND t.relkind = 'p' AND tgtype & 1 = 1
+        AND coalesce(tgoldtable, tgnewtable) IS NOT NULL)";
 
 constexpr const char* kDependents = R"(
     SELECT format('The swap cannot move %s.', d.name) FROM s, dependents d LEFT JOIN pg_class c ON c.oid = "to"
     LEFT JOIN pg_constraint k ON catalog = 'pg_constraint' AND k.oid = objid
     WHERE CASE WHEN catalog IN ('pg_class', 'pg_statistic_ext') THEN false
-               WHEN catalog IN ('pg_attrdef', 'pg_constraint') AND contype IS DISTINCT FROM 'f' THEN "to" <> ALL (s.tree)
+               WHEN catalog IN ('pg_attrdef', 'pg_constraint')
+                   AND contype IS DISTINCT FROM 'f' THEN "to" <> ALL (s.tree)
                WHEN refobjid <> s.oid OR s.relispartition THEN true
                WHEN catalog = 'pg_trigger' THEN "to" <> s.oid
                WHEN catalog = 'pg_rewrite' THEN c.relkind = 'm' OR c.relpersistence = 't'
                ELSE catalog NOT IN ('pg_constraint', 'pg_policy', 'pg_proc', 'pg_publication_rel') END
-    UNION ALL SELECT format('The swap cannot move %s, which uses the source''s row type.', pg_describe_object(classid, objid, objsubid))
+    UNION ALL SELECT format('The swap cannot move %s, which uses the source''s row type.',
+        pg_describe_object(classid, objid, objsubid))
     FROM s JOIN pg_type y ON y.oid = s.reltype, pg_depend
     WHERE refclassid = 'pg_type'::regclass AND refobjid IN (y.oid, y.typarray) AND deptype = 'n'
-    UNION ALL SELECT format('The target has another primary key, but %s groups by the source''s.', pg_describe_object(classid, objid, 0))
+    UNION ALL SELECT format('The target has another primary key, but %s groups by the source''s.',
+        pg_describe_object(classid, objid, 0))
     FROM pg_constraint k JOIN indexes old ON indexrelid = conindid, pg_depend
     WHERE conrelid = $1 AND contype = 'p' AND refclassid = k.tableoid AND refobjid = k.oid AND deptype = 'n'
       AND NOT EXISTS (SELECT FROM indexes WHERE indrelid = $2 AND indisprimary AND keys <@ old.keys))";
 
 constexpr const char* kPublications = R"(
-    SELECT format('Publication %I needs publish_via_partition_root, which would change its other partitioned tables.', pubname)
+    SELECT format('Publication %I needs publish_via_partition_root, which would change its other partitioned tables.',
+        pubname)
     FROM t, publications WHERE needs_root AND EXISTS (
         SELECT FROM pg_class WHERE oid = ANY (tables) AND relispartition AND oid <> ALL (t.tree))
     UNION ALL SELECT format('Publication %I would lack the target''s replica identity.', pubname)
@@ -118,13 +134,15 @@ constexpr const char* kPublications = R"(
            AND (prattrs IS NULL OR keys <@ ARRAY(SELECT name FROM columns WHERE attnum = ANY (prattrs)))))";
 
 constexpr const char* kPartitions = R"(
-    SELECT format('The source is a partition, so the target must be partitioned by %s.', pg_get_partkeydef(s.parent)) FROM s
+    SELECT format('The source is a partition, so the target must be partitioned by %s.', pg_get_partkeydef(s.parent))
+        FROM s
     WHERE s.relispartition AND pg_get_partkeydef(s.parent) IS DISTINCT FROM pg_get_partkeydef($2)
     UNION ALL SELECT format('The target has no index like %s.', old.indexrelid::regclass) FROM s, indexes old
     WHERE indrelid = s.parent AND NOT EXISTS (
         SELECT FROM indexes WHERE indrelid = $2 AND (indisunique, definition) = (old.indisunique, old.definition)
            AND is_constraint >= old.is_constraint)
-    UNION ALL SELECT format('The target lacks constraint %I of %s.', conname, conrelid::regclass) FROM s, pg_constraint old
+    UNION ALL SELECT format('The target lacks constraint %I of %s.', conname, conrelid::regclass)
+        FROM s, pg_constraint old
     WHERE conrelid = s.parent AND contype = 'c' AND NOT EXISTS (
         SELECT FROM pg_constraint WHERE conrelid = $2 AND conname = old.conname
            AND pg_get_constraintdef(oid) = pg_get_constraintdef(old.oid)))";
@@ -133,15 +151,19 @@ constexpr const char* kPartitions = R"(
 constexpr const char* kSurprises = R"(
     SELECT 'the target has its columns in another order than the source, which changes SELECT * and INSERT without a list'
     FROM s WHERE NOT s.relispartition AND ARRAY(SELECT attname FROM columns ORDER BY attnum)
-        <> ARRAY(SELECT attname FROM attributes WHERE attrelid = $2 ORDER BY attnum LIMIT (SELECT count(*) FROM columns))
+        <> ARRAY(SELECT attname FROM attributes WHERE attrelid = $2 ORDER BY attnum LIMIT (SELECT count(*)
+            FROM columns))
     UNION ALL SELECT format('the target has no index like %s', old.indexrelid::regclass) FROM indexes old
-    WHERE indrelid = $1 AND NOT indisunique AND NOT EXISTS (SELECT FROM indexes WHERE indrelid = $2 AND keys[1] = old.keys[1])
+    WHERE indrelid = $1 AND NOT indisunique AND NOT EXISTS (SELECT FROM indexes WHERE indrelid = $2
+        AND keys[1] = old.keys[1])
     UNION ALL SELECT format('the target has no key on just (%s), so they may repeat, and ON CONFLICT cannot name them',
                             array_to_string(old.keys, ', ')) FROM indexes old
-    WHERE indrelid = $1 AND indisunique AND NOT EXISTS (SELECT FROM indexes WHERE indrelid = $2 AND indisunique AND keys <@ old.keys)
+    WHERE indrelid = $1 AND indisunique AND NOT EXISTS (SELECT FROM indexes WHERE indrelid = $2 AND indisunique
+        AND keys <@ old.keys)
     UNION ALL SELECT format('the target has no constraint like %s, only an index', old.indexrelid::regclass)
     FROM indexes old JOIN indexes new USING (indisunique, definition)
-    WHERE old.indrelid = $1 AND new.indrelid = $2 GROUP BY old.indexrelid HAVING bool_and(old.is_constraint > new.is_constraint)
+    WHERE old.indrelid = $1 AND new.indrelid = $2
+        GROUP BY old.indexrelid HAVING bool_and(old.is_constraint > new.is_constraint)
     UNION ALL SELECT format('the target has another type for column %s, whose values will be cast', name) FROM columns
     WHERE (atttypid, atttypmod) <> ((new).atttypid, (new).atttypmod) AND NOT is_widened
     UNION ALL SELECT format('the target shows %s more than the source does, until the swap', role) FROM surplus_grants

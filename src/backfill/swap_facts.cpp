@@ -7,7 +7,8 @@ namespace {
 
 constexpr const char* kFacts = R"(
     WITH tables AS (
-        SELECT oid, oid::regclass::text AS name, relname, relnamespace, relkind, relowner, relacl, reltype, relispartition,
+        SELECT oid, oid::regclass::text AS name, relname, relnamespace, relkind, relowner, relacl, reltype,
+            relispartition,
                relpersistence, relreplident, relrowsecurity, relforcerowsecurity,
                ARRAY(SELECT c.oid UNION SELECT relid FROM pg_partition_tree(c.oid)) AS tree,
                (SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid AND relispartition) AS parent
@@ -15,8 +16,10 @@ constexpr const char* kFacts = R"(
     s AS (SELECT * FROM tables WHERE oid = $1),
     t AS (SELECT * FROM tables WHERE oid = $2),
     attributes AS (
-        SELECT attrelid, attname, attnum, atttypid, atttypmod, attcollation, attnotnull, attgenerated, attidentity, attacl,
-               (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) AS formula,
+        SELECT attrelid, attname, attnum, atttypid, atttypmod, attcollation, attnotnull, attgenerated, attidentity,
+            attacl,
+               (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum)
+                   AS formula,
                pg_get_serial_sequence(attrelid::regclass::text, attname)::regclass AS sequence
         FROM pg_attribute WHERE attrelid IN ($1, $2) AND attnum > 0 AND NOT attisdropped),
     columns AS (
@@ -27,10 +30,12 @@ constexpr const char* kFacts = R"(
         FROM attributes a LEFT JOIN attributes b ON b.attrelid = $2 AND b.attname = a.attname WHERE a.attrelid = $1),
     indexes AS (
         SELECT indexrelid, indrelid, indisunique, indisprimary, indisexclusion, indimmediate, indisreplident,
-               indnullsnotdistinct, (SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conindid = indexrelid AND contype = 'x') AS exclusion,
+               indnullsnotdistinct, (SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conindid = indexrelid
+                   AND contype = 'x') AS exclusion,
                pg_get_expr(indpred, indrelid) AS predicate,
                ARRAY(SELECT pg_get_indexdef(indexrelid, k, false) FROM generate_series(1, indnkeyatts) k) AS keys,
-               EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid AND conrelid = indrelid AND contype <> 'f') AS is_constraint,
+               EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid AND conrelid = indrelid
+                   AND contype <> 'f') AS is_constraint,
                substr(text, strpos(text, marker) + length(marker)) AS definition
         FROM pg_index, pg_get_indexdef(indexrelid) text, concat(' ', indrelid::regclass, ' USING ') marker
         WHERE indrelid IN ($1, $2, (SELECT parent FROM s)) AND indisvalid),
@@ -40,14 +45,18 @@ constexpr const char* kFacts = R"(
         WHERE contype = 'f' AND conparentid = 0 AND ARRAY[conrelid, confrelid] && CASE WHEN s.relispartition
             THEN ARRAY(SELECT relid::oid FROM pg_partition_ancestors(s.parent)) ELSE ARRAY[s.oid] END),
     publications AS (
-        SELECT p.oid, pubname, pubowner, pubviaroot, t.relkind = 'p' AND s.relkind <> 'p' AND NOT s.relispartition AND NOT pubviaroot AS needs_root,
+        SELECT p.oid, pubname, pubowner, pubviaroot, t.relkind = 'p' AND s.relkind <> 'p' AND NOT s.relispartition
+            AND NOT pubviaroot AS needs_root,
                ARRAY(SELECT relid FROM pg_get_publication_tables(pubname)) AS tables
-        FROM s, t, pg_publication p WHERE EXISTS (SELECT FROM pg_get_publication_tables(pubname) WHERE relid = ANY (s.tree))),
+        FROM s, t, pg_publication p WHERE EXISTS (SELECT FROM pg_get_publication_tables(pubname)
+            WHERE relid = ANY (s.tree))),
     surplus_grants AS (
-        SELECT DISTINCT c.oid AS relid, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role, privilege_type
+        SELECT DISTINCT c.oid AS relid, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role,
+            privilege_type
         FROM s, t JOIN pg_class c ON c.oid = ANY (t.tree), aclexplode(c.relacl)
         WHERE grantee NOT IN (c.relowner, s.relowner) AND (s.relrowsecurity
-           OR NOT has_table_privilege(CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END, s.oid, privilege_type))),
+           OR NOT has_table_privilege(CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END, s.oid,
+               privilege_type))),
     dependents AS (
         SELECT classid::regclass::text AS catalog, objid, refobjid, array_agg(refobjsubid::smallint) AS attnums,
                coalesce(ev_class, polrelid, tgrelid, conrelid, adrelid) AS "to",

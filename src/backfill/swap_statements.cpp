@@ -15,9 +15,12 @@ constexpr const char* kNames = R"(,
     old_names AS (
         SELECT oid, relname, quote_ident(old) AS bare, format('%s.%I', relnamespace::regnamespace, old) AS qualified
         FROM pg_class c, LATERAL (SELECT CASE
-            WHEN octet_length(relname) < 60 AND to_regclass(format('%s.%I', relnamespace::regnamespace, relname || '_old')) IS NULL
-             AND to_regtype(format('%s.%I', relnamespace::regnamespace, relname || '_old')) IS NULL THEN relname || '_old'
-            ELSE concat(left(relname, CASE WHEN octet_length(relname) = length(relname) THEN 48 ELSE 12 END), '_old_', oid)
+            WHEN octet_length(relname) < 60 AND to_regclass(format('%s.%I', relnamespace::regnamespace,
+                relname || '_old')) IS NULL
+             AND to_regtype(format('%s.%I', relnamespace::regnamespace, relname || '_old')) IS NULL
+                 THEN relname || '_old'
+            ELSE concat(left(relname, CASE WHEN octet_length(relname) = length(relname) THEN 48 ELSE 12 END), '_old_',
+                oid)
             END) free (old)
         WHERE oid IN (SELECT $1 UNION SELECT indexrelid FROM indexes UNION SELECT sequence FROM columns)),
     kinds AS (
@@ -28,7 +31,8 @@ constexpr const char* kNames = R"(,
         FROM kinds old JOIN kinds new USING (kind, number) WHERE old.indrelid = $1 AND new.indrelid = $2),
     heirs AS (
         SELECT t.oid, s.name FROM s, t WHERE NOT s.relispartition
-        UNION ALL SELECT inhrelid, inhrelid::regclass::text FROM s, pg_inherits WHERE s.relispartition AND inhparent = $2),
+        UNION ALL SELECT inhrelid, inhrelid::regclass::text FROM s, pg_inherits WHERE s.relispartition
+            AND inhparent = $2),
     new_tree AS (
         SELECT relid, coalesce(heirs.name, relid::regclass::text) AS name
         FROM t, unnest(t.tree) relid LEFT JOIN heirs ON heirs.oid = relid)
@@ -58,55 +62,68 @@ constexpr const char* kTakePartitionsPlace = R"(
 
 constexpr const char* kTakeTablesPlace = R"(
     SELECT 1, format('ALTER INDEX %s RENAME TO %s', old::regclass, bare) FROM twins JOIN old_names ON oid = old
-    UNION ALL SELECT 2, format('ALTER INDEX %s RENAME TO %I', new::regclass, relname) FROM twins JOIN old_names ON oid = old
+    UNION ALL SELECT 2, format('ALTER INDEX %s RENAME TO %I', new::regclass, relname)
+        FROM twins JOIN old_names ON oid = old
     UNION ALL SELECT 3, format('ALTER TABLE %s RENAME TO %s', name, bare) FROM s JOIN old_names USING (oid)
     UNION ALL SELECT 4, format('ALTER TABLE %s RENAME TO %I', t.name, s.relname) FROM s, t)";
 
 // The application keeps its sequence, whose new column must first be an identity if the old one was.
 constexpr const char* kSequencesAndDefaults = R"(
     SELECT step, statement
-    FROM s, columns c LEFT JOIN old_names o ON o.oid = sequence, format('ALTER TABLE %s ALTER %s ', s.name, c.name) alter_column,
+    FROM s, columns c LEFT JOIN old_names o ON o.oid = sequence, format('ALTER TABLE %s ALTER %s ', s.name,
+        c.name) alter_column,
          LATERAL (SELECT attidentity <> '' AS was_identity, (new).attidentity <> '' AS is_identity,
                          CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END AS kind,
                          formula IS NOT NULL AND attgenerated = '' AND (new).attidentity = ''
-                             AND ((new).formula IS NULL OR NOT is_changed OR sequence IS NOT NULL) AS takes_default) facts,
+                             AND ((new).formula IS NULL OR NOT is_changed OR sequence IS NOT NULL)
+                                 AS takes_default) facts,
          LATERAL (VALUES
         (1, was_identity AND (new).formula IS NOT NULL, alter_column || 'DROP DEFAULT'),
         (1, takes_default AND formula IS DISTINCT FROM (new).formula, alter_column || 'SET DEFAULT ' || formula),
-        (2, (was_identity OR takes_default) AND NOT is_identity AND (new).sequence IS NOT NULL, format('DROP SEQUENCE %s', (new).sequence)),
-        (3, was_identity AND is_identity AND attidentity <> (new).attidentity, alter_column || 'SET GENERATED ' || kind),
+        (2, (was_identity OR takes_default) AND NOT is_identity
+            AND (new).sequence IS NOT NULL, format('DROP SEQUENCE %s', (new).sequence)),
+        (3, was_identity AND is_identity AND attidentity <> (new).attidentity,
+            alter_column || 'SET GENERATED ' || kind),
         (3, was_identity AND NOT is_identity,
             alter_column || format('ADD GENERATED %s AS IDENTITY (SEQUENCE NAME %s)', kind, qualified)),
-        (4, sequence IS NOT NULL, format('ALTER SEQUENCE %s OWNED BY %s.%s', sequence, s.name, c.name))) steps (step, applies, statement)
+        (4, sequence IS NOT NULL, format('ALTER SEQUENCE %s OWNED BY %s.%s', sequence, s.name, c.name))) steps (step,
+            applies, statement)
     WHERE applies)";
 
 constexpr const char* kRowSecurity = R"(
     SELECT 1, format('ALTER TABLE %s %s ROW LEVEL SECURITY', heirs.name, mode)
-    FROM s, heirs, unnest(ARRAY[CASE WHEN s.relrowsecurity THEN 'ENABLE' END, CASE WHEN s.relforcerowsecurity THEN 'FORCE' END]) mode
+    FROM s, heirs, unnest(ARRAY[CASE WHEN s.relrowsecurity THEN 'ENABLE' END, CASE WHEN s.relforcerowsecurity
+        THEN 'FORCE' END]) mode
     WHERE mode IS NOT NULL
     UNION ALL SELECT 2, format('DROP POLICY %I ON %s', polname, s.name) FROM s, pg_policy
     WHERE polrelid = $2 AND polname IN (SELECT polname FROM pg_policy WHERE polrelid = $1)
     UNION ALL SELECT 3, concat(
         CASE WHEN polrelid = $1 THEN format('CREATE POLICY %I ON %s AS %s FOR %s TO %s', polname, polrelid::regclass,
             CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
-            CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
-            (SELECT string_agg(CASE role WHEN 0 THEN 'PUBLIC' ELSE role::regrole::text END, ', ') FROM unnest(polroles) role))
+            CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE'
+                ELSE 'ALL' END,
+            (SELECT string_agg(CASE role WHEN 0 THEN 'PUBLIC' ELSE role::regrole::text END, ', ')
+                FROM unnest(polroles) role))
         ELSE format('ALTER POLICY %I ON %s', polname, polrelid::regclass) END,
-        ' USING (' || pg_get_expr(polqual, polrelid) || ')', ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
+        ' USING (' || pg_get_expr(polqual, polrelid) || ')', ' WITH CHECK (' || pg_get_expr(polwithcheck,
+            polrelid) || ')')
     FROM pg_policy WHERE oid IN (SELECT objid FROM dependents WHERE catalog = 'pg_policy'))";
 
 constexpr const char* kCode = R"(
     SELECT 1, pg_get_functiondef(objid) FROM dependents WHERE catalog = 'pg_proc'
     UNION ALL SELECT 2, CASE rulename
         WHEN '_RETURN' THEN format('CREATE OR REPLACE VIEW %s%s AS%s', ev_class::regclass,
-                                   ' WITH (' || array_to_string(reloptions, ', ') || ')', rtrim(pg_get_viewdef(ev_class), ';'))
+                                   ' WITH (' || array_to_string(reloptions, ', ') || ')',
+                                       rtrim(pg_get_viewdef(ev_class), ';'))
         ELSE 'CREATE OR REPLACE' || rtrim(substr(pg_get_ruledef(r.oid), length('CREATE ')), ';') END
     FROM dependents JOIN pg_rewrite r ON catalog = 'pg_rewrite' AND r.oid = objid JOIN pg_class c ON c.oid = ev_class
     UNION ALL SELECT 3, pg_get_triggerdef(objid) FROM dependents WHERE catalog = 'pg_trigger'
     UNION ALL SELECT 4, format('ALTER TABLE %s %s %s %I', s.name,
-                               CASE state WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE ALWAYS' END, kind, own.name)
+                               CASE state WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA'
+                                   ELSE 'ENABLE ALWAYS' END, kind, own.name)
     FROM s, (SELECT oid, 'TRIGGER', tgname, tgenabled FROM pg_trigger WHERE tgrelid = $1
-             UNION ALL SELECT oid, 'RULE', rulename, ev_enabled FROM pg_rewrite WHERE ev_class = $1) own (oid, kind, name, state)
+             UNION ALL SELECT oid, 'RULE', rulename, ev_enabled FROM pg_rewrite
+                 WHERE ev_class = $1) own (oid, kind, name, state)
     WHERE state <> 'O' AND own.oid IN (SELECT objid FROM dependents))";
 
 constexpr const char* kForeignKeys = R"(
@@ -114,11 +131,13 @@ constexpr const char* kForeignKeys = R"(
 
 // Subscribers know the table by its name, so its partitions are published under that.
 constexpr const char* kReplication = R"(
-    SELECT 1, format('ALTER TABLE %s REPLICA IDENTITY %s', new_tree.name, CASE s.relreplident WHEN 'f' THEN 'FULL' ELSE 'NOTHING' END)
+    SELECT 1, format('ALTER TABLE %s REPLICA IDENTITY %s', new_tree.name, CASE s.relreplident WHEN 'f' THEN 'FULL'
+        ELSE 'NOTHING' END)
     FROM s, new_tree WHERE s.relreplident IN ('f', 'n') AND NOT (s.relispartition AND relid = $2)
     UNION ALL SELECT 1, format('ALTER TABLE %s REPLICA IDENTITY USING INDEX %I', new_tree.name,
                                CASE WHEN indexrelid = new THEN o.relname ELSE c.relname END)
-    FROM s, twins JOIN old_names o ON o.oid = old, pg_index JOIN pg_class c ON c.oid = indexrelid JOIN new_tree ON relid = indrelid
+    FROM s, twins JOIN old_names o ON o.oid = old, pg_index JOIN pg_class c ON c.oid = indexrelid JOIN new_tree
+        ON relid = indrelid
     WHERE twins.indisreplident AND indexrelid IN (SELECT new UNION SELECT relid FROM pg_partition_tree(new))
       AND NOT (s.relispartition AND indrelid = $2)
     UNION ALL SELECT 2, format('ALTER PUBLICATION %I SET (publish_via_partition_root = true)', pubname)
@@ -129,16 +148,19 @@ constexpr const char* kReplication = R"(
     FROM s, pg_publication_rel JOIN pg_publication p ON p.oid = prpubid WHERE prrelid = $1)";
 
 constexpr const char* kComments = R"(
-    SELECT 1, format('COMMENT ON %s %s IS %L', CASE type WHEN 'table column' THEN 'COLUMN' WHEN 'table constraint' THEN 'CONSTRAINT'
+    SELECT 1, format('COMMENT ON %s %s IS %L', CASE type WHEN 'table column' THEN 'COLUMN' WHEN 'table constraint'
+        THEN 'CONSTRAINT'
                      ELSE upper(type) END, identity, description)
     FROM s, pg_description, pg_identify_object(classoid, objoid, objsubid)
     WHERE (classoid, objoid) IN (
         SELECT 'pg_class'::regclass, $1 WHERE NOT s.relispartition
         UNION ALL SELECT 'pg_class'::regclass, old FROM twins WHERE NOT s.relispartition
-        UNION ALL SELECT catalog::regclass, objid FROM dependents WHERE catalog IN ('pg_trigger', 'pg_policy', 'pg_rewrite') AND "to" = $1
+        UNION ALL SELECT catalog::regclass, objid FROM dependents
+            WHERE catalog IN ('pg_trigger', 'pg_policy', 'pg_rewrite') AND "to" = $1
         UNION ALL SELECT 'pg_constraint'::regclass, oid FROM foreign_keys
         UNION ALL SELECT tableoid, oid FROM pg_constraint WHERE conrelid = $1 AND NOT s.relispartition
-           AND (contype = 'c' OR contype <> 'f' AND conindid IN (SELECT old FROM twins JOIN indexes ON indexrelid = new WHERE is_constraint))))";
+           AND (contype = 'c' OR contype <> 'f' AND conindid IN (SELECT old FROM twins JOIN indexes ON indexrelid = new
+               WHERE is_constraint))))";
 
 // Last, because the owner may have taken some from itself. A partition, which can be read by its own name, keeps only
 // what the source allows. A grantor's own grant comes earlier in the list.
@@ -149,11 +171,15 @@ constexpr const char* kGrants = R"(
         SELECT (aclexplode(coalesce(c.relacl, acldefault('r', c.relowner)))).grantee
         UNION SELECT (aclexplode(attacl)).grantee FROM pg_attribute WHERE attrelid = c.oid) holders
     WHERE grantee NOT IN (c.relowner, s.relowner) OR s.relacl IS NOT NULL
-    UNION ALL SELECT 0, format('REVOKE %s ON %s FROM %s CASCADE', string_agg(privilege_type, ', '), relid::regclass, role)
+    UNION ALL SELECT 0, format('REVOKE %s ON %s FROM %s CASCADE', string_agg(privilege_type, ', '), relid::regclass,
+        role)
     FROM surplus_grants WHERE relid <> $2 AND relid NOT IN (SELECT oid FROM heirs) GROUP BY relid, role
-    UNION ALL SELECT min(place), format('GRANT %s ON %s TO %s%s%s', string_agg(privilege_type || columns, ', '), heirs.name,
-        CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END,
-        CASE WHEN grantor <> s.relowner AND has_schema_privilege(grantor, c.relnamespace, 'USAGE') THEN ' GRANTED BY ' || grantor::regrole END)
+    UNION ALL SELECT min(place), format('GRANT %s ON %s TO %s%s%s', string_agg(privilege_type || columns, ', '),
+        heirs.name,
+        CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, CASE WHEN is_grantable
+            THEN ' WITH GRANT OPTION' END,
+        CASE WHEN grantor <> s.relowner AND has_schema_privilege(grantor, c.relnamespace, 'USAGE')
+            THEN ' GRANTED BY ' || grantor::regrole END)
     FROM s, heirs JOIN pg_class c USING (oid), (
         SELECT row_number() OVER () AS place, * FROM (
             SELECT '' AS columns, (aclexplode(relacl)).* FROM s

@@ -40,7 +40,8 @@ std::string keys_of_hot(const std::string& column) {
 std::string staged_names(std::int64_t rows) {
     return R"(
         CREATE TABLE staging AS
-        SELECT 1880 + g % 140 AS year, initcap(translate(left(md5((g / 280)::text), 6), '0123456789', 'ghilmnorsu')) || g / 280 AS name,
+        SELECT 1880 + g % 140 AS year, initcap(translate(left(md5((g / 280)::text), 6), '0123456789',
+            'ghilmnorsu')) || g / 280 AS name,
                CASE WHEN g / 140 % 2 = 0 THEN 'F' ELSE 'M' END AS sex, 100000 / (1 + g / 280) AS count
         FROM generate_series(0, )" +
            std::to_string(rows - 1) + ") g ORDER BY year, sex, g;";
@@ -65,7 +66,8 @@ const std::string staged_events = R"(
     INSERT INTO tenants SELECT g, 'tenant ' || g FROM generate_series(1, 1000) g;
     CREATE TABLE staging AS
     SELECT CASE WHEN random() < 0.6 THEN 1 ELSE 2 + (u % 999)::int END AS tenant_id, u AS user_id,
-           timestamptz '2026-01-01' + (id - 1)::float8 / (SELECT count(*) FROM hot) * interval '181 days' AS occurred_at,
+           timestamptz '2026-01-01' + (id - 1)::float8 / (SELECT count(*) FROM hot) * interval '181 days'
+               AS occurred_at,
            jsonb_build_object('kind', 'kind ' || u % 8, 'page', u % 5000) AS payload, left(note, 2) AS country
     FROM hot;
     CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS

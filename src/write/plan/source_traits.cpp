@@ -120,6 +120,8 @@ bool could_send_temporary_values(Query* query) {
            });
 }
 
+}  // namespace
+
 // It must be the only thing in FROM, and one that the planner cannot inline.
 const Node* function_run_before_first_row(const Query* query) {
     const RangeTblEntry* entry = sole_from_item(query);
@@ -143,8 +145,6 @@ const Node* function_run_before_first_row(const Query* query) {
     });
     return may_be_inlined ? nullptr : pg::as_node(function);
 }
-
-}  // namespace
 
 bool size_is_a_guess(const Query* query) { return may_have_unknown_size(query) && has_node(query, has_unknown_size); }
 

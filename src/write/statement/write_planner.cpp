@@ -135,16 +135,19 @@ PlannedStmt* plan_insert(Query* query, const char* text, int options, ParamListI
 
     // Another extension may have taken the statement over.
     auto* insert = reinterpret_cast<ModifyTable*>(stock->planTree);
-    const bool is_guess = spare != nullptr && size_is_a_guess(spare);
-    if (!IsA(insert, ModifyTable) || !may_be_large(insert, is_guess)) {
+    if (!IsA(insert, ModifyTable)) {
         return stock;
     }
-    const SourceTraits traits = spare != nullptr ? SourceTraits::of(spare) : SourceTraits{};
-    code = spare != nullptr ? code_of(spare, traits.early_function) : code;
+    const bool size_is_in_doubt = !may_be_large(insert, false) || settings::expects_bulk_loads;
+    const bool is_guess = spare != nullptr && size_is_in_doubt && size_is_a_guess(spare);
+    if (!may_be_large(insert, is_guess)) {
+        return stock;
+    }
+    code = spare != nullptr ? code_of(spare, function_run_before_first_row(spare)) : code;
     collect_omitted_columns(query, &code.source);
     PlannedWrite details = details_for(insert, stock, code, is_guess, options);
-    if (traits.may_be_split && query->onConflict == nullptr && (details.known_large || repays_workers(insert, stock)) &&
-        !parallel_plan_could_differ(spare, stock)) {
+    if (spare != nullptr && query->onConflict == nullptr && (details.known_large || repays_workers(insert, stock)) &&
+        SourceTraits::of(spare).may_be_split && !parallel_plan_could_differ(spare, stock)) {
         add_parallel_statement(&details, stock, {plan_as_usual, spare, text, options, parameters});
     }
     put_node_under(insert, details);

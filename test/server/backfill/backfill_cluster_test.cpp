@@ -118,7 +118,8 @@ BOOST_AUTO_TEST_CASE(jobs_share_the_workers_and_take_turns) {
     create_tables(100'000);
     const auto start_job = [&](const std::string& name) {
         db.exec(compose(R"(SELECT braid.backfill_create('{}'), braid.backfill_add('{}', 's', batch_rows => 1,
-                                  statement => 'SELECT pg_sleep(0.02) FROM batch'), braid.backfill_start('{}', workers => 8))",
+                                  statement => 'SELECT pg_sleep(0.02) FROM batch'),
+                                      braid.backfill_start('{}', workers => 8))",
                         name, name, name));
     };
     const auto wait_for_workers = [&](const std::string& counts) {

@@ -30,7 +30,8 @@ BOOST_FIXTURE_TEST_SUITE(backfill_batches, Batches)
 BOOST_AUTO_TEST_CASE(any_btree_on_not_null_columns_serves_in_both_directions) {
     stop_forcing(db);
     db.exec(R"(CREATE TABLE s (id int NOT NULL, a int NOT NULL, "B b" text NOT NULL, maybe int);
-               INSERT INTO s SELECT g, g % 17, CASE WHEN g % 2 = 0 THEN upper(md5((g % 90)::text)) ELSE md5((g % 90)::text) END
+               INSERT INTO s SELECT g, g % 17, CASE WHEN g % 2 = 0 THEN upper(md5((g % 90)::text))
+                   ELSE md5((g % 90)::text) END
                FROM generate_series(1, 600) g;
                CREATE TABLE t (LIKE s))");
     for (const auto& [columns, key] :

@@ -52,10 +52,12 @@ BOOST_AUTO_TEST_CASE(it_follows_changes_whose_triggers_fire_out_of_order) {
     create_orders(20);
     db.exec(R"(CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
                    IF TG_OP = 'DELETE' THEN INSERT INTO orders VALUES (OLD.id, OLD.k, 'back'); RETURN NULL; END IF;
-                   UPDATE orders SET v = v || '!', k = CASE WHEN id % 2 = 0 THEN 99 - k ELSE k END WHERE id IN (NEW.id, NEW.id + 1);
+                   UPDATE orders SET v = v || '!', k = CASE WHEN id % 2 = 0 THEN 99 - k ELSE k END
+                       WHERE id IN (NEW.id, NEW.id + 1);
                    RETURN NULL;
                END $$;
-               CREATE TRIGGER " first" AFTER INSERT OR UPDATE OR DELETE ON orders FOR EACH ROW WHEN (pg_trigger_depth() = 0) EXECUTE FUNCTION meddle())");
+               CREATE TRIGGER " first" AFTER INSERT OR UPDATE
+                   OR DELETE ON orders FOR EACH ROW WHEN (pg_trigger_depth() = 0) EXECUTE FUNCTION meddle())");
     mirror();
     copy();
     for (const char* change :

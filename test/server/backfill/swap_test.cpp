@@ -5,19 +5,24 @@ namespace {
 
 // What a user can tell about the table named orders, apart from its partitions and keys.
 const char* const surroundings = R"(
-    SELECT concat_ws(' ', relowner::regrole, ARRAY(SELECT unnest(relacl)::text ORDER BY 1), relrowsecurity, relforcerowsecurity,
+    SELECT concat_ws(' ', relowner::regrole, ARRAY(SELECT unnest(relacl)::text ORDER BY 1), relrowsecurity,
+        relforcerowsecurity,
                      relreplident, obj_description(oid))
     FROM pg_class WHERE oid IN ('orders'::regclass, 'orders_id_seq'::regclass)
-    UNION ALL SELECT concat_ws(' ', attname, attacl, attidentity, col_description(attrelid, attnum), pg_get_serial_sequence('orders', attname),
-                               (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum))
+    UNION ALL SELECT concat_ws(' ', attname, attacl, attidentity, col_description(attrelid, attnum),
+        pg_get_serial_sequence('orders', attname),
+                               (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid
+                                   AND adnum = attnum))
     FROM pg_attribute WHERE attrelid = 'orders'::regclass AND attnum > 0
-    UNION ALL SELECT concat_ws(' ', conrelid::regclass, conname, CASE WHEN contype <> 'p' THEN pg_get_constraintdef(oid) END, obj_description(oid))
+    UNION ALL SELECT concat_ws(' ', conrelid::regclass, conname, CASE WHEN contype <> 'p'
+        THEN pg_get_constraintdef(oid) END, obj_description(oid))
     FROM pg_constraint WHERE 'orders'::regclass IN (conrelid, confrelid) AND conparentid = 0 AND contype <> 'n'
     UNION ALL SELECT concat_ws(' ', pg_get_triggerdef(oid), tgenabled, obj_description(oid)) FROM pg_trigger
     WHERE tgrelid = 'orders'::regclass AND NOT tgisinternal
     UNION ALL SELECT p::text FROM pg_policies p WHERE tablename <> 'orders_old'
     UNION ALL SELECT r::text FROM pg_rules r WHERE schemaname = 'public' AND tablename <> 'orders_old'
-    UNION ALL SELECT concat(pg_get_viewdef(oid), reloptions, relacl) FROM pg_class WHERE relkind = 'v' AND relnamespace = 'public'::regnamespace
+    UNION ALL SELECT concat(pg_get_viewdef(oid), reloptions, relacl) FROM pg_class WHERE relkind = 'v'
+        AND relnamespace = 'public'::regnamespace
     UNION ALL SELECT pg_get_functiondef('total'::regproc)
     UNION ALL SELECT p::text FROM pg_publication_tables p
     ORDER BY 1)";
@@ -43,7 +48,8 @@ struct Swapping : Mirroring<> {
     void create_swollen_default() {
         db.exec(R"(
             CREATE TABLE kinds (k int PRIMARY KEY); INSERT INTO kinds SELECT generate_series(0, 99);
-            CREATE TABLE orders (id int, k int REFERENCES kinds CHECK (k < 100), v text, PRIMARY KEY (id, k)) PARTITION BY RANGE (k);
+            CREATE TABLE orders (id int, k int REFERENCES kinds CHECK (k < 100), v text,
+                PRIMARY KEY (id, k)) PARTITION BY RANGE (k);
             CREATE INDEX ON orders (id);
             CREATE TABLE first PARTITION OF orders FOR VALUES FROM (0) TO (10);
             CREATE TABLE rest PARTITION OF orders DEFAULT;
@@ -73,9 +79,11 @@ BOOST_AUTO_TEST_CASE(all_that_belonged_to_the_table_ends_up_on_the_new_one) {
         CREATE ROLE "the owner"; CREATE ROLE clerk; GRANT CREATE ON SCHEMA public TO "the owner";
         CREATE TABLE kinds (k int PRIMARY KEY); INSERT INTO kinds SELECT generate_series(0, 99);
         CREATE TABLE orders (id int GENERATED ALWAYS AS IDENTITY (START 5000 INCREMENT 2) PRIMARY KEY,
-                             k int NOT NULL DEFAULT 1 REFERENCES kinds ON UPDATE CASCADE, v text CHECK (v <> ''), n serial,
+                             k int NOT NULL DEFAULT 1 REFERENCES kinds ON UPDATE CASCADE, v text CHECK (v <> ''),
+                                 n serial,
                              first int REFERENCES orders DEFERRABLE);
-        ALTER TABLE orders OWNER TO "the owner", REPLICA IDENTITY FULL, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+        ALTER TABLE orders OWNER TO "the owner", REPLICA IDENTITY FULL, ENABLE ROW LEVEL SECURITY,
+            FORCE ROW LEVEL SECURITY;
         CREATE TABLE items (id int REFERENCES orders ON DELETE CASCADE) PARTITION BY LIST (id);
         CREATE TABLE all_items PARTITION OF items DEFAULT;
         GRANT SELECT, UPDATE (v) ON orders TO clerk WITH GRANT OPTION; GRANT INSERT ON orders TO PUBLIC;
@@ -83,16 +91,19 @@ BOOST_AUTO_TEST_CASE(all_that_belonged_to_the_table_ends_up_on_the_new_one) {
         REVOKE TRUNCATE ON orders FROM "the owner"; GRANT USAGE ON orders_id_seq TO clerk;
         CREATE POLICY "it's low" ON orders AS RESTRICTIVE FOR UPDATE TO clerk USING (k < 5) WITH CHECK (k < 6);
         CREATE POLICY known ON items USING (EXISTS (SELECT FROM orders WHERE orders.id = items.id));
-        CREATE TRIGGER same BEFORE UPDATE OF v ON orders FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+        CREATE TRIGGER same BEFORE UPDATE OF v
+            ON orders FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
         ALTER TABLE orders ENABLE REPLICA TRIGGER same;
         CREATE RULE tell AS ON DELETE TO orders DO ALSO NOTIFY orders;
-        CREATE VIEW low WITH (security_barrier) AS SELECT * FROM orders WHERE k < 9 WITH CHECK OPTION; GRANT SELECT ON low TO clerk;
+        CREATE VIEW low WITH (security_barrier) AS SELECT * FROM orders WHERE k < 9 WITH CHECK OPTION; GRANT SELECT
+            ON low TO clerk;
         CREATE VIEW grouped AS SELECT id, v FROM orders GROUP BY id;
         CREATE FUNCTION total() RETURNS bigint RETURN (SELECT count(*) FROM orders);
         CREATE PUBLICATION some_rows FOR TABLE orders (id, k) WHERE (id > 3) WITH (publish = insert);
         COMMENT ON TABLE orders IS 'it''s'; COMMENT ON COLUMN orders.v IS 'v'; COMMENT ON TRIGGER same ON orders IS 't';
         COMMENT ON CONSTRAINT orders_k_fkey ON orders IS 'f'; COMMENT ON CONSTRAINT orders_pkey ON orders IS 'p';
-        CREATE TABLE orders_new (LIKE orders, PRIMARY KEY (id)) PARTITION BY HASH (id); GRANT DELETE ON orders_new TO clerk;
+        CREATE TABLE orders_new (LIKE orders, PRIMARY KEY (id)) PARTITION BY HASH (id); GRANT DELETE
+            ON orders_new TO clerk;
         CREATE TABLE part0 PARTITION OF orders_new FOR VALUES WITH (MODULUS 2, REMAINDER 0);
         CREATE TABLE part1 PARTITION OF orders_new FOR VALUES WITH (MODULUS 2, REMAINDER 1);
         GRANT SELECT ON part0 TO clerk; ALTER TABLE orders_new ALTER k SET DEFAULT 2;
@@ -144,10 +155,12 @@ BOOST_AUTO_TEST_CASE(application_keeps_its_sequence_which_widens_with_the_key) {
 
 BOOST_AUTO_TEST_CASE(mirror_is_refused_with_every_reason) {
     db.exec(R"(
-        CREATE TABLE orders (id int PRIMARY KEY, k int NOT NULL, v text UNIQUE, lost int, n int NOT NULL, CHECK (k > 0) NO INHERIT);
+        CREATE TABLE orders (id int PRIMARY KEY, k int NOT NULL, v text UNIQUE, lost int, n int NOT NULL,
+            CHECK (k > 0) NO INHERIT);
         CREATE TABLE items (id int REFERENCES orders); CREATE MATERIALIZED VIEW frozen AS TABLE orders;
         CREATE FUNCTION label(orders) RETURNS text RETURN 'x'; CREATE TABLE child () INHERITS (orders);
-        CREATE TABLE orders_new (id int, k bigint, v text, n int, added int NOT NULL, PRIMARY KEY (id, k)) PARTITION BY LIST (k);
+        CREATE TABLE orders_new (id int, k bigint, v text, n int, added int NOT NULL,
+            PRIMARY KEY (id, k)) PARTITION BY LIST (k);
         CREATE UNLOGGED TABLE fleeting PARTITION OF orders_new DEFAULT; INSERT INTO orders_new VALUES (1, 1, '', 1, 1);
         CREATE TRIGGER same BEFORE UPDATE ON orders_new FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger())");
     const Outcome refusal =
@@ -313,7 +326,8 @@ BOOST_AUTO_TEST_CASE(partitions_take_their_place_without_a_scan) {
 
 BOOST_AUTO_TEST_CASE(tables_that_refer_to_each_other_are_swapped_together) {
     db.exec(R"(CREATE TABLE orders (id int PRIMARY KEY); CREATE TABLE items (id int PRIMARY KEY REFERENCES orders);
-               INSERT INTO orders VALUES (1); INSERT INTO items VALUES (1); CREATE VIEW both_tables AS SELECT * FROM orders JOIN items USING (id);
+               INSERT INTO orders VALUES (1); INSERT INTO items VALUES (1); CREATE VIEW both_tables AS SELECT *
+                   FROM orders JOIN items USING (id);
                CREATE TABLE orders_new (id int PRIMARY KEY); CREATE TABLE items_new (id int PRIMARY KEY))");
     mirror();
     call("mirror", "'items', 'items_new'");

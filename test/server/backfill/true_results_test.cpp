@@ -44,7 +44,8 @@ BOOST_FIXTURE_TEST_SUITE(backfill_results, Interrupted)
 
 BOOST_AUTO_TEST_CASE(job_runs_under_its_callers_settings) {
     db.exec(R"(
-        CREATE ROLE tenant LOGIN; GRANT CREATE ON SCHEMA public TO tenant; ALTER ROLE tenant SET TimeZone = 'Asia/Tokyo';
+        CREATE ROLE tenant LOGIN; GRANT CREATE
+            ON SCHEMA public TO tenant; ALTER ROLE tenant SET TimeZone = 'Asia/Tokyo';
         ALTER ROLE tenant SET session_preload_libraries = auto_explain; SET ROLE tenant;
         CREATE TABLE s (id int PRIMARY KEY, tenant text, at timestamp, day text);
         INSERT INTO s VALUES (1, 'a=b', '2024-06-01 12:00', '01/02/2024'), (2, 'other', NULL, NULL);
@@ -55,7 +56,8 @@ BOOST_AUTO_TEST_CASE(job_runs_under_its_callers_settings) {
         SET default_transaction_read_only = on; SET max_parallel_workers_per_gather = 7)");
     db.exec(R"(BEGIN READ WRITE; SELECT braid.backfill_create('j'), braid.backfill_add('j', 's', statement => $$
         INSERT INTO t SELECT at, day::date, current_setting('statement_timeout') || current_setting('max_parallel_workers_per_gather'),
-                             current_setting('auto_explain.log_analyze', true) FROM batch$$), braid.backfill_start('j'); COMMIT)");
+                             current_setting('auto_explain.log_analyze', true) FROM batch$$),
+                                 braid.backfill_start('j'); COMMIT)");
     BOOST_TEST(wait().ok());
     BOOST_TEST(checksum(db, "t") == checksum(db, "(SELECT at::timestamptz, day::date, '00', 'off' FROM s)"));
     db.exec("RESET ALL; RESET ROLE");
@@ -66,7 +68,8 @@ BOOST_AUTO_TEST_CASE(edited_dump_sets_no_more_than_any_user_may) {
     create_copy_job(10, 10);
     db.exec("CREATE ROLE editor LOGIN IN ROLE pg_read_all_data");
     db.exec(R"(INSERT INTO braid.backfill_dump
-               SELECT jsonb_set(job || '{"name": "edited", "owner": "editor"}', '{streams, 0, settings}', '["session_replication_role=replica"]')
+               SELECT jsonb_set(job || '{"name": "edited", "owner": "editor"}', '{streams, 0, settings}',
+                   '["session_replication_role=replica"]')
                FROM braid.backfill_export())");
     BOOST_TEST(contains(db.try_exec("SELECT braid.backfill_start('edited')").message, "permission denied to set"));
     db.exec("DROP ROLE editor");

@@ -19,6 +19,9 @@ struct SourceTraits {
     static SourceTraits of(Query* query);
 };
 
+// As SourceTraits::early_function, without a walk of the whole query.
+const Node* function_run_before_first_row(const Query* query);
+
 // Whether the planner has no way to count the query's rows.
 bool size_is_a_guess(const Query* query);
 
