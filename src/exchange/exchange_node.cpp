@@ -62,7 +62,8 @@ std::optional<uint32> ExchangeNode::hash_of(TupleTableSlot* input) {
     uint32 hash = 0;
     for (Key& key : keys) {
         bool is_null = false;
-        const Datum value = key.column > 0 ? slot_getattr(input, key.column, &is_null) : ExecEvalExpr(key.value, context, &is_null);
+        const Datum value =
+            key.column > 0 ? slot_getattr(input, key.column, &is_null) : ExecEvalExpr(key.value, context, &is_null);
         if (is_null && null_matches_nothing) {
             return std::nullopt;
         }

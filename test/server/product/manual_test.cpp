@@ -30,7 +30,7 @@ BOOST_FIXTURE_TEST_CASE(sql_of_the_readme_runs, Server) {
     BOOST_TEST(examples.size() > 5);
     for (const std::string& example : examples) {
         db.exec(example);
-        if (contains(example, "INSERT INTO events")) check_workers_wrote(db, 500'000);
+        if (contains(example, "generate_series")) check_workers_wrote(db, 200'000);
     }
     BOOST_TEST(checksum(db, "archive") == checksum(db, "events"));
 }

@@ -30,17 +30,18 @@ const std::vector<std::string> writes{
     "INSERT INTO t SELECT #, * FROM s",
     "INSERT INTO t SELECT #, id, k, '' FROM s; UPDATE t SET v = s.v FROM s WHERE load = # AND s.id = t.id",
     "INSERT INTO t SELECT #, id, (k + 1) % 5, v FROM s; UPDATE t SET k = id % 5 WHERE load = #",
-    "INSERT INTO t SELECT #, id * sign, k, v FROM s, unnest('{1, -1}'::int[]) sign; DELETE FROM t WHERE load = # AND "
-    "id < 0",
-    "INSERT INTO t SELECT #, id, k, '' FROM s WHERE id % 2 = 0;"
-    "INSERT INTO t SELECT #, * FROM s ON CONFLICT (load, id, k) DO UPDATE SET v = excluded.v",
+    R"(INSERT INTO t SELECT #, id * sign, k, v FROM s, unnest('{1, -1}'::int[]) sign;
+       DELETE FROM t WHERE load = # AND id < 0)",
+    R"(INSERT INTO t SELECT #, id, k, '' FROM s WHERE id % 2 = 0;
+       INSERT INTO t SELECT #, * FROM s ON CONFLICT (load, id, k) DO UPDATE SET v = excluded.v)",
     "INSERT INTO t SELECT #, * FROM s WHERE id % 2 = 0; INSERT INTO t SELECT #, * FROM s ON CONFLICT DO NOTHING",
-    "INSERT INTO t SELECT #, id, k, '' FROM s WHERE id % 2 = 0; MERGE INTO t USING s ON (load, t.id) = (#, s.id)"
-    " WHEN MATCHED THEN UPDATE SET v = s.v WHEN NOT MATCHED THEN INSERT VALUES (#, s.id, s.k, s.v)",
-    "CREATE TABLE made# AS TABLE s; WITH moved AS (DELETE FROM made# RETURNING *) INSERT INTO t SELECT #, * FROM moved;"
-    "DROP TABLE made#",
-    "CREATE MATERIALIZED VIEW made# AS TABLE s WITH NO DATA; REFRESH MATERIALIZED VIEW made#;"
-    "INSERT INTO t SELECT #, * FROM made#; DROP MATERIALIZED VIEW made#",
+    R"(INSERT INTO t SELECT #, id, k, '' FROM s WHERE id % 2 = 0;
+       MERGE INTO t USING s ON (load, t.id) = (#, s.id)
+       WHEN MATCHED THEN UPDATE SET v = s.v WHEN NOT MATCHED THEN INSERT VALUES (#, s.id, s.k, s.v))",
+    R"(CREATE TABLE made# AS TABLE s;
+       WITH moved AS (DELETE FROM made# RETURNING *) INSERT INTO t SELECT #, * FROM moved; DROP TABLE made#)",
+    R"(CREATE MATERIALIZED VIEW made# AS TABLE s WITH NO DATA; REFRESH MATERIALIZED VIEW made#;
+       INSERT INTO t SELECT #, * FROM made#; DROP MATERIALIZED VIEW made#)",
 };
 
 enum class Fate { committed, rolled_back, unknown };
