@@ -2,7 +2,8 @@
 # The servers to build against, each fetched on first use:
 #   15          Debian's packages (a newer Debian gives its own version)
 #   16, 17, 18  conda-forge
-#   15-assert   Debian's source package, built with assertions, and with the server's own test suites
+#   15-assert, 18-assert
+#               Debian's source packages, built with assertions, and with the server's own test suites
 # shellcheck source=scripts/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
@@ -46,31 +47,32 @@ fetch_conda_server() {
 
 # Downloads into the current folder through a private source list, which leaves the system's apt set-up alone.
 download_debian_source() {
-    local mirror
+    local version=$1 release=forky mirror
+    [ "$version" != 15 ] || release=bookworm
     [ -n "$(debian_version)" ] || as_root apt-get update -qq
     # shellcheck disable=SC2016
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
     [ -n "$mirror" ] || die "apt has no Debian mirror to take the server's source from"
-    echo "deb-src $mirror bookworm main" >sources.list
+    echo "deb-src $mirror $release main" >sources.list
     mkdir -p lists/partial
     local options=(-qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=-
         -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)")
     apt-get "${options[@]}" update
-    apt-get "${options[@]}" source --download-only postgresql-15/bookworm
+    apt-get "${options[@]}" source --download-only "postgresql-$version/$release"
 }
 
 build_assert_server() (
     need_packages build-essential bison flex bzip2 perl pkg-config zlib1g-dev liblz4-dev
-    say "Building PostgreSQL 15 with assertions; this takes some minutes, once"
+    say "Building PostgreSQL ${1%-*} with assertions; this takes some minutes, once"
     sources=$(mktemp -d)
     trap '[ $? = 0 ] || tail -n 30 "$sources/log" >&2; rm -rf "$sources"' EXIT
     cd "$sources"
     touch log
-    download_debian_source
+    download_debian_source "${1%-*}"
     # Only the upstream archive: Debian's patches would send the modules to /usr/lib, whatever the prefix.
-    tar -xf postgresql-15_*.orig.tar.bz2 --strip-components=1
+    tar -xf postgresql-*.orig.tar.bz2 --strip-components=1
     {
-        ./configure --prefix="$servers/$1" --enable-cassert --without-readline --with-lz4 CFLAGS=-Og
+        ./configure --prefix="$servers/$1" --enable-cassert --without-readline --without-icu --with-lz4 CFLAGS=-Og
         make -j"$(nproc)" install
         make -C src/test/regress install-tests
         for folder in src/test/isolation \
@@ -106,7 +108,7 @@ find_server() {
     case $1 in
     15) debian_pg_config ;;
     16 | 17 | 18) cached_pg_config fetch_conda_server "$1" ;;
-    15-assert) cached_pg_config build_assert_server "$1" ;;
-    *) die "unknown server '$1': choose 15, 16, 17, 18 or 15-assert" ;;
+    15-assert | 18-assert) cached_pg_config build_assert_server "$1" ;;
+    *) die "unknown server '$1': choose 15, 16, 17, 18, 15-assert or 18-assert" ;;
     esac
 }

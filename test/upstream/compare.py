@@ -15,6 +15,7 @@ FOOTER = re.compile(r"\(\d+ rows?\)")
 WORKER_CONTEXT = re.compile(r"(CONTEXT:  )?parallel worker")
 PLAN_HEADER = re.compile(r"QUERY PLAN|^explain")
 ALARM = re.compile(r"TRAP:|PANIC:|terminated by signal|WARNING:.*(leak|still referenced|was not closed|still active)")
+TAP_LINE = re.compile(r"^(ok|not ok) \d+ +[-+] (\S+)", re.MULTILINE)  # From 16 on.
 PATH_TAKEN = re.compile(r"pg_braid ran (?!BraidCopyScan)(\w+)(, and workers wrote [1-9])?")
 
 
@@ -72,6 +73,7 @@ def unexplained(results: Path, suites: Path) -> list[str]:
     for suite in ("regress", "isolation"):
         log = (results / suite / "log").read_text()
         ran = re.findall(r"(\S+) +\.\.\. (ok|FAILED|failed)", log)
+        ran += [(name, verdict) for verdict, name in TAP_LINE.findall(log)]
         print(f"{suite}: {len(ran)} tests, {sum(verdict == 'ok' for _, verdict in ran)} with identical output")
         if not ran:
             problems.append(log)
