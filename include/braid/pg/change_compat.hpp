@@ -37,6 +37,22 @@ inline List* index_new_version(ResultRelInfo* table, TupleTableSlot* row, EState
 #endif
 }
 
+// On 15 a table has one list of generated columns, which index_new_version() would fill as an update needs it.
+inline void prepare_generated_columns_for_inserts([[maybe_unused]] ResultRelInfo* table,
+                                                  [[maybe_unused]] EState* estate) {
+#if PG_VERSION_NUM >= 150002 && PG_VERSION_NUM < 160000
+    ExecInitStoredGenerated(table, estate, CMD_INSERT);
+#endif
+}
+
+// On 15 the executor's state has a list of the tables with such columns, which may lie in any one's memory. Only
+// updates read it.
+inline void forget_generated_columns([[maybe_unused]] EState* estate) {
+#if PG_VERSION_NUM >= 150002 && PG_VERSION_NUM < 160000
+    estate->es_resultrelinfo_extra = NIL;
+#endif
+}
+
 // These two are given the old row, so they neither lock it nor recheck it. They return false if the row is skipped.
 inline bool fire_before_update(EState* estate, ResultRelInfo* table, HeapTuple old_row, TupleTableSlot* new_row) {
 #if PG_VERSION_NUM >= 180000

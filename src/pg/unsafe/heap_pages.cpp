@@ -101,8 +101,8 @@ size_t PageFilling::add_to_page(BlockNumber block, std::span<HeapTuple> rows, Bu
     const Buffer buffer = ReadBufferExtended(table, MAIN_FORKNUM, block, RBM_NORMAL, ring);
     LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
     Page page = BufferGetPage(buffer);
-    // An earlier statement may have left the page unused, or frozen.
-    const bool is_usable = !PageIsNew(page) && (is_frozen || !PageIsAllVisible(page));
+    // An earlier statement may have left the page frozen, or empty, and then recovery may not know of it.
+    const bool is_usable = PageGetMaxOffsetNumber(page) > 0 && (is_frozen || !PageIsAllVisible(page));
     size_t count = 0;
     START_CRIT_SECTION();
     while (is_usable && count < rows.size() &&

@@ -67,12 +67,17 @@ void log_delete(Buffer buffer, OffsetNumber offset, TransactionId transaction) {
     PageSetLSN(BufferGetPage(buffer), position);
 }
 
+// A process remembers the map's size, so a map page that it does not find may well exist by now.
+bool may_have_bits(Relation table, BlockNumber block, Buffer* map) {
+    return visibilitymap_get_status(table, block, map) != 0 || !BufferIsValid(*map);
+}
+
 // Nobody can set a page's bits in the map while the page is locked.
 size_t delete_on_locked_page(Relation table, Buffer buffer, Places rows, CommandId command, Buffer* map) {
     Page page = BufferGetPage(buffer);
     const bool is_logged = RelationNeedsWAL(table);
     const bool logs_rows = is_logged && rows.size() < kRowsWorthAnImage && !XLogCheckBufferNeedsBackup(buffer);
-    if (PageIsAllVisible(page) && (logs_rows || visibilitymap_get_status(table, block_of(rows.front()), map) != 0)) {
+    if (PageIsAllVisible(page) && (logs_rows || may_have_bits(table, block_of(rows.front()), map))) {
         return 0;
     }
     const TransactionId transaction = GetCurrentTransactionId();

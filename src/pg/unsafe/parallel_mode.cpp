@@ -14,6 +14,29 @@ void enter_again(int /*code*/, Datum /*argument*/) {
     }
 }
 
+bool exit_is_covered = false;
+
+void notice_temporary_schema(XactEvent event, void* /*argument*/) {
+    static bool is_noticed = false;
+    Oid schema = InvalidOid;
+    Oid toast_schema = InvalidOid;
+    GetTempNamespaceState(&schema, &toast_schema);
+    if (event == XACT_EVENT_COMMIT && OidIsValid(schema) && !std::exchange(is_noticed, true)) {
+        exit_is_covered = false;
+    }
+}
+
+// FATAL skips PG_FINALLY. Exit callbacks run newest first, and ours must precede the two that abort the transaction.
+// One is as old as the session. The other comes with the commit that makes the session's temporary schema.
+void cover_exit() {
+    static bool is_watching = false;
+    if (!std::exchange(is_watching, true)) {
+        RegisterXactCallback(notice_temporary_schema, nullptr);
+    }
+    before_shmem_exit(enter_again, 0);
+    exit_is_covered = true;
+}
+
 // ExitParallelMode() asserts that no parallel context exists, so the server's list of them is empty for that moment.
 // The list's head is private, but CreateParallelContext() puts a new context right behind it.
 void leave_every_level() {
@@ -35,10 +58,8 @@ void leave_every_level() {
 
 void outside_parallel_mode(void (*call)(const void*), const void* argument) {
     Assert(IsInParallelMode() && levels_left == 0);
-    // FATAL skips PG_FINALLY. This runs before the callback that aborts the transaction, which is older.
-    static bool exit_is_covered = false;
-    if (!std::exchange(exit_is_covered, true)) {
-        before_shmem_exit(enter_again, 0);
+    if (!exit_is_covered) {
+        cover_exit();
     }
     leave_every_level();
     PG_TRY();

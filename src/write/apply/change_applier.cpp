@@ -58,6 +58,9 @@ bool ChangeApplier::open(LaneId lane) {
     }
     OpenLeaf* leaf = leaves_[lane];
     leaves_.prepare_toast(leaf);
+    if (plan_.events.inserts) {
+        pg::prepare_generated_columns_for_inserts(&leaf->info, estate_);
+    }
     const ChangeRecipe recipe = pg::in_context(leaf->memory, [&] {
         return leaf->table() == root_->ri_RelationDesc
                    ? recipe_
@@ -155,8 +158,9 @@ void ChangeApplier::index_later(OpenLeaf* leaf, const ItemPointerData& row) {
 }
 
 // Toasted values are deleted under the current command id. If that keeps moving, their combo ids are not known.
-bool ChangeApplier::may_change(HeapTuple old_row) const {
-    if (!pg::needs_combo_id(old_row->t_data)) {
+bool ChangeApplier::may_change(const LeafActions* actions) const {
+    HeapTuple old_row = tuple_in(actions->old_row);
+    if (!pg::needs_combo_id(old_row->t_data) && !(actions->may_be_rewritten && HeapTupleHasExternal(old_row))) {
         return true;
     }
     if (!target_.has_combo_ids) {
@@ -175,7 +179,7 @@ ChangeApplier::Result ChangeApplier::act(OpenLeaf* leaf, TupleTableSlot* source_
     if (action == nullptr || action->mas_action->commandType == CMD_NOTHING) {
         return {};
     }
-    if (!may_change(tuple_in(actions->old_row))) {
+    if (!may_change(actions)) {
         return {Change::ForStock};
     }
 
@@ -203,7 +207,7 @@ ChangeApplier::Result ChangeApplier::lock(OpenLeaf* leaf, LockTupleMode mode) {
     const LeafActions* actions = actions_of(leaf);
     ItemPointerData place = actions->old_row->tts_tid;
     Result result;
-    result.trouble = table_tuple_lock(leaf->table(), &place, estate_->es_snapshot, actions->info.ri_TrigOldSlot,
+    result.trouble = table_tuple_lock(leaf->table(), &place, estate_->es_snapshot, actions->locked_row,
                                       estate_->es_output_cid, mode, LockWaitBlock, 0, &result.failure);
     return result;
 }
@@ -230,9 +234,7 @@ ChangeApplier::Result ChangeApplier::update(OpenLeaf* leaf, bool is_locked, uint
     if (constraints != nullptr && constraints->has_generated_stored) {
         ExecComputeStoredGenerated(info, estate_, row, CMD_UPDATE);
     }
-    const bool may_leave = router_ != nullptr || actions->has_update_triggers || recipe_.operation == CMD_INSERT ||
-                           root_->ri_RelationDesc->rd_rel->relispartition;
-    if (may_leave && leaf->table()->rd_rel->relispartition && !ExecPartitionCheck(info, row, estate_, false)) {
+    if (leaf->table()->rd_rel->relispartition && !ExecPartitionCheck(info, row, estate_, false)) {
         return move(leaf, is_locked, place);
     }
     if (info->ri_WithCheckOptions != NIL) {

@@ -59,7 +59,7 @@ void ConflictApplier::store(OpenLeaf* leaf, std::span<Row> rows) {
         store_alone(leaf, &row);
     }
     ExecClearTuple(actions_of(leaf)->old_row);
-    ExecClearTuple(actions_of(leaf)->info.ri_TrigOldSlot);
+    ExecClearTuple(actions_of(leaf)->locked_row);
 }
 
 std::span<AppendApplier::Row> ConflictApplier::store_together(OpenLeaf* leaf, int arbiter, std::span<Row> rows) {

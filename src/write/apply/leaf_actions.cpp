@@ -1,5 +1,6 @@
 #include "braid/write/apply/leaf_actions.hpp"
 
+#include "braid/pg/catalog.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 
@@ -10,11 +11,16 @@ LeafActions::LeafActions(OpenLeaf* leaf, const OpenLeaves& leaves, const ChangeR
     : info{},
       old_row(table_slot_create(leaf->table(), nullptr)),
       new_row(MakeSingleTupleTableSlot(RelationGetDescr(leaf->table()), &TTSOpsHeapTuple)),
+      locked_row(table_slot_create(leaf->table(), nullptr)),
       probes(NIL),
       arbiter_probes(NIL) {
     EState* estate = context->ecxt_estate;
     leaves.init_info(&info, leaf->table());
-    info.ri_TrigOldSlot = table_slot_create(leaf->table(), nullptr);
+    // Only this kind of slot keeps the system columns of the row that a trigger is given.
+    info.ri_TrigOldSlot = MakeSingleTupleTableSlot(RelationGetDescr(leaf->table()), &TTSOpsHeapTuple);
+    pg::with_cached_row<Form_pg_class>(RELOID, RelationGetRelid(leaf->table()), [&](HeapTuple row, auto /*form*/) {
+        may_be_rewritten = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(row->t_data));
+    });
     matched = prepare(recipe.matched, context);
     only_in_target = prepare(recipe.only_in_target, context);
     join_condition = ExecInitQual(recipe.join_condition, nullptr);
@@ -86,7 +92,7 @@ const MergeActionState* LeafActions::choose(ExprContext* context) const {
 }
 
 void LeafActions::close() const {
-    for (TupleTableSlot* slot : {old_row, new_row, info.ri_TrigOldSlot}) {
+    for (TupleTableSlot* slot : {old_row, new_row, locked_row, info.ri_TrigOldSlot}) {
         ExecDropSingleTupleTableSlot(slot);
     }
 }

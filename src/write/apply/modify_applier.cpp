@@ -42,7 +42,7 @@ uint32 ModifyApplier::change_rows(OpenLeaf* leaf, buffer::Segment* batch) {
         }
         ++next;
     });
-    for (TupleTableSlot* slot : {source_row_, actions->old_row, actions->info.ri_TrigOldSlot}) {
+    for (TupleTableSlot* slot : {source_row_, actions->old_row, actions->locked_row}) {
         ExecClearTuple(slot);
     }
     reader_.release();
@@ -95,8 +95,8 @@ Change ModifyApplier::after_trouble(OpenLeaf* leaf, const Result& result) {
     ItemPointerData place = actions->old_row->tts_tid;
     TM_FailureData failure{};
     const TM_Result locked =
-        table_tuple_lock(leaf->table(), &place, estate_->es_snapshot, actions->info.ri_TrigOldSlot,
-                         estate_->es_output_cid, mode, LockWaitBlock, TUPLE_LOCK_FLAG_FIND_LAST_VERSION, &failure);
+        table_tuple_lock(leaf->table(), &place, estate_->es_snapshot, actions->locked_row, estate_->es_output_cid, mode,
+                         LockWaitBlock, TUPLE_LOCK_FLAG_FIND_LAST_VERSION, &failure);
     if ((plan_.events.deletes && mode != LockTupleExclusive && locked == TM_Ok) ||
         (recipe_.operation == CMD_MERGE && plan_.events.inserts && (has_lost_key || locked != TM_Ok))) {
         give_way("another session changed a row, which may now need another action");

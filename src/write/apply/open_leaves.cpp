@@ -4,6 +4,7 @@
 #include "braid/write/apply/open_leaves.hpp"
 
 #include "braid/buffer/flat_row.hpp"
+#include "braid/pg/change_compat.hpp"
 #include "braid/pg/memory.hpp"
 #include "braid/pg/nodes.hpp"
 #include "braid/pg/unsafe/executor_state.hpp"
@@ -225,6 +226,7 @@ void OpenLeaves::close(OpenLeaf* leaf) {
     }
     table_close(leaf->table(), own_lock());
     by_lane_[leaf->lane] = nullptr;
+    pg::forget_generated_columns(setup_.estate);
     MemoryContextDelete(leaf->memory);
 }
 

@@ -58,7 +58,7 @@ private:
     template <typename Work>
     uint32 inside_leaf(OpenLeaf* leaf, Work work);
     uint32 append(OpenLeaf* leaf, buffer::Segment* batch);
-    [[nodiscard]] bool may_change(HeapTuple old_row) const;
+    [[nodiscard]] bool may_change(const LeafActions* actions) const;
     Result lock(OpenLeaf* leaf, LockTupleMode mode);
     Result update(OpenLeaf* leaf, bool is_locked, uint32 place);
     Result store_new_version(OpenLeaf* leaf, uint32 place);

@@ -12,12 +12,15 @@ struct LeafActions {
     ResultRelInfo info;
     TupleTableSlot* old_row;
     TupleTableSlot* new_row;
+    TupleTableSlot* locked_row;
     List* matched;  // of MergeActionState
     List* only_in_target;
     ExprState* join_condition;
     LockTupleMode update_lock;
     bool has_update_triggers;  // BEFORE each row
     bool has_delete_triggers;
+    // In this transaction. After CLUSTER the toasted values are its own, though their rows are not.
+    bool may_be_rewritten = false;
     // KeyProbes for the immediate constraints in which the statement may free a key, and those that decide conflicts.
     List* probes;
     List* arbiter_probes;

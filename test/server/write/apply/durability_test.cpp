@@ -202,4 +202,24 @@ BOOST_AUTO_TEST_CASE(commit_of_a_load_written_by_workers_waits_for_the_synchrono
     BOOST_TEST(db.integer("SELECT worker_rows FROM braid.last_write()") == rows);
 }
 
+// The pivot of three serializable transactions fails after it has made a page, and before it has logged a row there.
+BOOST_AUTO_TEST_CASE(load_after_a_page_that_was_never_logged_survives_a_crash) {
+    Server server(Settings{{"full_page_writes", "off"}, {"autovacuum", "off"}});
+    create_source(server.db, rows);
+    server.db.exec("CREATE TABLE t (LIKE s); CREATE TABLE a AS SELECT 1 AS n; CHECKPOINT");
+    const std::string begin = "BEGIN ISOLATION LEVEL SERIALIZABLE;";
+    Connection pivot = server.connect();
+    Connection other = server.connect();
+    pivot.exec(begin + "TABLE a");
+    other.exec(begin + "UPDATE a SET n = 2; COMMIT");
+    other.exec(begin + "TABLE t");
+    BOOST_TEST(pivot.try_exec("INSERT INTO t VALUES (0)").sqlstate == "40001");
+    BOOST_TEST(other.integer("SELECT pg_relation_size('t')") > 0);
+    other.exec("ROLLBACK");
+
+    load_in_parallel(server.db, "INSERT INTO t TABLE s", rows);
+    server.crash_and_recover();
+    check_holds(server.db, "t", "s");
+}
+
 BOOST_AUTO_TEST_SUITE_END()

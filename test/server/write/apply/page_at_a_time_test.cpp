@@ -3,6 +3,7 @@
 #include <future>
 #include "fixtures/changes.hpp"
 #include "fixtures/checks.hpp"
+#include "fixtures/pause.hpp"
 
 namespace {
 
@@ -117,6 +118,25 @@ BOOST_FIXTURE_TEST_CASE(deletes_reach_a_standby_and_its_visibility_map, WithStan
             check_both_hold("(SELECT * FROM s WHERE id % 10 = 0)");
         }
     }
+}
+
+// A writer remembers the size of the visibility map, which is none when the delete begins.
+BOOST_FIXTURE_TEST_CASE(delete_clears_the_bits_that_a_first_vacuum_sets_meanwhile, Changes) {
+    db.exec("CREATE UNLOGGED TABLE u (id int PRIMARY KEY) WITH (autovacuum_enabled = off)");
+    db.exec("INSERT INTO u SELECT generate_series(1, 50000); SET braid.max_writers = 1");
+    db.exec("SELECT sum(id) FROM u");
+    Connection other = connect();
+    other.exec("BEGIN; SELECT FROM u WHERE ctid = '(0,1)' FOR UPDATE");
+    const WritesSince writes(db);
+    LoadWatcher watcher(*this, db);
+    db.send("DELETE FROM u");
+    watcher.wait_until_stalled_with_workers();
+    watcher.observer.exec("VACUUM u");
+    other.exec("ROLLBACK");
+    BOOST_TEST(db.wait().tag == "DELETE 50000");
+    BOOST_TEST(writes.worker_rows() == 50'000);
+    other.exec("SET enable_seqscan = off; SET enable_bitmapscan = off");
+    BOOST_TEST(count_rows(other, "u WHERE id > 0") == 0);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -204,6 +204,51 @@ BOOST_AUTO_TEST_CASE(cached_plan_takes_new_parameters) {
     BOOST_TEST(in_parallel({.load = "EXECUTE rename (NULL, 2)"}) == "UPDATE 2250");
 }
 
+BOOST_AUTO_TEST_CASE(insert_that_follows_an_update_computes_every_generated_column) {
+    db.exec(
+        "CREATE TABLE u (id bigint PRIMARY KEY, v int, twice bigint GENERATED ALWAYS AS (2 * id) STORED);"
+        "CREATE INDEX ON u ((v + 1)); INSERT INTO u SELECT id, 0 FROM s WHERE id <= 5000; SET braid.max_writers = 1");
+    in_parallel({.load = "MERGE INTO u USING (TABLE s ORDER BY id) s ON s.id = u.id WHEN MATCHED THEN UPDATE SET v = 1 "
+                         "WHEN NOT MATCHED THEN INSERT VALUES (s.id, 1)",
+                 .observe = "TABLE u ORDER BY id"});
+}
+
+// CLUSTER keeps a row's transaction id, and gives its own to the row's toasted values.
+BOOST_AUTO_TEST_CASE(toasted_values_that_this_transaction_has_clustered_keep_their_command_ids) {
+    db.exec(R"(
+        CREATE TABLE u (id bigint PRIMARY KEY, v text); ALTER TABLE u ALTER v SET STORAGE EXTERNAL;
+        INSERT INTO u SELECT id, repeat(v, 1 + id::int % 10 / 9 * 200) FROM s;
+        CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN coalesce(NEW, OLD); END')");
+    for (const char* history : {"CREATE TRIGGER keep BEFORE UPDATE OR DELETE ON u FOR EACH ROW EXECUTE FUNCTION keep()",
+                                "DO $$BEGIN FOR n IN 1..300 LOOP INSERT INTO t VALUES (-n, 0); END LOOP; END$$"}) {
+        for (const char* change : {"UPDATE u SET v = 'short'", "DELETE FROM u"}) {
+            in_parallel({.before = compose("{}; CLUSTER u USING u_pkey", history),
+                         .load = compose("SAVEPOINT s; {}; ROLLBACK TO s", change),
+                         .observe = "SET LOCAL braid.enable_write = off; WITH d AS (DELETE FROM u RETURNING v) "
+                                    "SELECT sum(hashtext(v)) FROM d"});
+        }
+    }
+}
+
+// The planner does not see that such an update sets the partition key.
+BOOST_AUTO_TEST_CASE(row_moves_when_the_whole_row_is_the_partition_key) {
+    db.exec(R"sql(
+        CREATE TABLE u (a int, b int) PARTITION BY LIST ((u));
+        CREATE TABLE u1 PARTITION OF u FOR VALUES IN ('(1,2)'); CREATE TABLE u2 PARTITION OF u FOR VALUES IN ('(2,4)');
+        INSERT INTO u SELECT 1, 2 FROM s)sql");
+    left_to_stock({.load = "UPDATE u SET a = 2, b = 4", .observe = "SELECT count(*) FROM u2"}, "left its partition");
+}
+
+BOOST_AUTO_TEST_CASE(condition_of_a_trigger_sees_the_system_columns_of_the_old_row) {
+    db.exec(R"(
+        CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+        CREATE TRIGGER skip BEFORE UPDATE OR DELETE ON t FOR EACH ROW
+            WHEN (OLD.tableoid = 't1'::regclass OR OLD.ctid < '(2,0)') EXECUTE FUNCTION skip())");
+    for (const char* change : {"UPDATE t SET v = 'new'", "DELETE FROM t",
+                               "INSERT INTO t TABLE s ON CONFLICT (id, k) DO UPDATE SET v = 'new'"})
+        in_parallel({.load = change});
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_CASE(prepared_change_survives_a_crash) {

@@ -187,4 +187,17 @@ BOOST_FIXTURE_TEST_CASE(five_thousand_partitions_fit_the_default_lock_table, Uns
     check_holds(db, "from4900", "(SELECT id * sign, k FROM s, (VALUES (1), (-1)) signs (sign) WHERE k >= 4900)");
 }
 
+// Writers share a number of open leaves, and each closes its oldest for the next.
+BOOST_FIXTURE_TEST_CASE(generated_columns_outlive_the_leaves_that_a_writer_closes, Server) {
+    db.exec(R"(
+        CREATE TABLE t (id bigint, k int, twice bigint GENERATED ALWAYS AS (2 * id) STORED) PARTITION BY LIST (k);
+        DO $$BEGIN FOR k IN 0..249 LOOP
+            EXECUTE format('CREATE TABLE t%s PARTITION OF t FOR VALUES IN (%1$s)', k);
+        END LOOP; END$$;
+        SET braid.max_writers = 32; SET max_parallel_workers = 1)");
+    create_source(db, 10'000, "id % 250");
+    load_in_parallel(db, "INSERT INTO t SELECT id, k FROM s", 10'000);
+    BOOST_TEST(checksum(db, "t") == checksum(db, "(SELECT id, k, 2 * id FROM s)"));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

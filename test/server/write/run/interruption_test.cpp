@@ -159,6 +159,21 @@ BOOST_AUTO_TEST_CASE(terminating_the_leader_ends_a_load_in_every_wait) {
     });
 }
 
+// A session's first temporary table adds an exit callback that aborts the transaction, ahead of all older callbacks.
+BOOST_AUTO_TEST_CASE(terminating_a_leader_that_is_outside_parallel_mode_ends_its_workers) {
+    const Stall drawing{"the source draws numbers", "(SELECT * FROM s WHERE nextval('numbers') > 0) s", 3, nullptr};
+    db.exec("CREATE SEQUENCE numbers");
+    load_in_parallel(db, compose("INSERT INTO t SELECT * FROM {}", drawing.source), rows);
+    db.exec("TRUNCATE t; CREATE TEMP TABLE later ()");
+    const auto segments_before = segments();
+    const Outcome outcome = interrupted(drawing, [&](LoadWatcher& watcher) {
+        watcher.wait_until_stalled_with_workers();
+        watcher.observer.exec(compose("SELECT pg_terminate_backend({})", db.backend_pid()));
+    });
+    BOOST_TEST(outcome.sqlstate == "57P01");
+    check_nothing_is_left(segments_before);
+}
+
 BOOST_AUTO_TEST_CASE(cancel_ends_every_unforced_load) {
     check_every_unforced_load("57014", [&](HeldLoad&) { db.cancel(); });
 }
