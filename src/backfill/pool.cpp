@@ -36,13 +36,21 @@ bool try_start_worker(const WorkerRequest& request) {
     return RegisterDynamicBackgroundWorker(&worker, nullptr);
 }
 
+// The postmaster records a worker's id only after the fork, by when the worker may be asking about itself.
+const char* worker_type(const PgBackendStatus& process) {
+    if (process.st_backendType != B_BG_WORKER) {
+        return nullptr;
+    }
+    return process.st_procpid == MyProcPid ? MyBgworkerEntry->bgw_type
+                                           : GetBackgroundWorkerTypeByPid(process.st_procpid);
+}
+
 template <typename Use>
 void for_each_worker(Use use) {
     pgstat_clear_backend_activity_snapshot();
     for (int number = 1; number <= pgstat_fetch_stat_numbackends(); ++number) {
         const PgBackendStatus& process = pg::backend_status(number);
-        const char* type =
-            process.st_backendType == B_BG_WORKER ? GetBackgroundWorkerTypeByPid(process.st_procpid) : nullptr;
+        const char* type = worker_type(process);
         if (type != nullptr && strcmp(type, kWorkerType) == 0) {
             use(process);
         }

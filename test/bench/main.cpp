@@ -1,11 +1,9 @@
 // Times pg_braid against stock on a throwaway cluster. Run it with `make bench`.
-#include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <thread>
 
 #include "bench/change_cases.hpp"
-#include "bench/chart.hpp"
 #include "bench/copy_cases.hpp"
 #include "bench/database.hpp"
 #include "bench/report.hpp"
@@ -125,11 +123,6 @@ bool run(const Options& options) {
               << " times the work of one here.\n";
     print_report(bulk, small, backfills, reads);
     print_sweep(sweep, sweep_sizes(options));
-    if (!options.quick && !bulk.empty()) {
-        const std::string title = "Speed against stock PostgreSQL " + version.substr(0, version.find(' ')) + " on " +
-                                  std::to_string(std::thread::hardware_concurrency()) + " cores. Longer is faster.";
-        std::ofstream("chart.svg") << draw_chart(bulk, title);
-    }
     return ok;
 }
 

@@ -42,9 +42,9 @@ step c_load {
     INSERT INTO t SELECT generate_series(1, 2000), 2;
     SELECT rows, worker_rows FROM braid.last_write();
 }
-step c_read_all { SELECT kind, count(*) FROM t GROUP BY kind; }
+step c_read_all { SELECT kind, count(*) FROM t GROUP BY kind ORDER BY kind; }
 step c_commit { COMMIT; }
-step count { SELECT kind, count(*) FROM t GROUP BY kind; }
+step count { SELECT kind, count(*) FROM t GROUP BY kind ORDER BY kind; }
 
 # Two loads that each fill the leaf that the other found empty cannot both commit.
 permutation a_read b_begin b_read a_load b_load a_commit b_commit count
