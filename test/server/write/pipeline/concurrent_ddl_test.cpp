@@ -6,6 +6,9 @@
 
 namespace {
 
+// Enough that a worker can start before the leader has written them all, on a busy machine too.
+constexpr int rows_for_late_workers = 400'000;
+
 // t has the leaves t1 and t2, and a parent tail for keys from 3 with the leaf t3. No partition takes 0 or 4.
 struct Gaps : Server {
     Gaps() {
@@ -94,10 +97,10 @@ BOOST_AUTO_TEST_CASE(workers_do_not_write_ahead_of_a_leader_that_is_held_up) {
 
 // The new partition shifts the position of every other one in the descriptor that a late worker builds.
 BOOST_AUTO_TEST_CASE(partition_attached_in_front_does_not_misroute_late_workers) {
-    create_source(db, 100'000, "1 + id % 3");
+    create_source(db, rows_for_late_workers, "1 + id % 3");
     make_workers_late();
     BOOST_TEST(load_around(100, "ALTER TABLE t ATTACH PARTITION newcomer FOR VALUES FROM (0) TO (1)").message == "");
-    check_workers_wrote(db, 100'000);
+    check_workers_wrote(db, rows_for_late_workers);
     check_holds(db, "t", "s");
 }
 
@@ -191,7 +194,7 @@ BOOST_AUTO_TEST_CASE(indexes_added_to_an_unvisited_leaf_get_all_its_rows) {
 
 // The statement's snapshot is older than the detach, so the leaf still counts, for late workers too.
 BOOST_AUTO_TEST_CASE(leaf_being_detached_still_gets_its_rows) {
-    create_source(db, 100'000, "1 + id % 3");
+    create_source(db, rows_for_late_workers, "1 + id % 3");
     make_workers_late();
     Gate gate(*this, 100);
     LoadWatcher watcher(*this, db);
@@ -204,7 +207,7 @@ BOOST_AUTO_TEST_CASE(leaf_being_detached_still_gets_its_rows) {
                [&] { return count_rows(watcher.observer, "pg_inherits WHERE inhdetachpending") == 1; });
     gate.open();
     BOOST_TEST(db.wait().message == "");
-    check_workers_wrote(db, 100'000);
+    check_workers_wrote(db, rows_for_late_workers);
     BOOST_TEST(detacher.wait().message == "");
     check_holds(db, "t1", "(SELECT * FROM s WHERE k = 1)");
     check_holds(db, "t", "(SELECT * FROM s WHERE k <> 1)");

@@ -161,7 +161,9 @@ BOOST_AUTO_TEST_CASE(terminating_the_leader_ends_a_load_in_every_wait) {
 
 // A session's first temporary table adds an exit callback that aborts the transaction, ahead of all older callbacks.
 BOOST_AUTO_TEST_CASE(terminating_a_leader_that_is_outside_parallel_mode_ends_its_workers) {
-    const Stall drawing{"the source draws numbers", "(SELECT * FROM s WHERE nextval('numbers') > 0) s", 3, nullptr};
+    const Stall drawing{"the source waits for a sequence",
+                        "(SELECT * FROM s WHERE CASE WHEN id < 20000 THEN 1 ELSE nextval('numbers') END > 0) s", 3,
+                        "ALTER SEQUENCE numbers CACHE 2"};
     db.exec("CREATE SEQUENCE numbers");
     load_in_parallel(db, compose("INSERT INTO t SELECT * FROM {}", drawing.source), rows);
     db.exec("TRUNCATE t; CREATE TEMP TABLE later ()");
