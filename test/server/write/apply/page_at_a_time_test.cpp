@@ -123,7 +123,7 @@ BOOST_FIXTURE_TEST_CASE(deletes_reach_a_standby_and_its_visibility_map, WithStan
 // A writer remembers the size of the visibility map, which is none when the delete begins.
 BOOST_FIXTURE_TEST_CASE(delete_clears_the_bits_that_a_first_vacuum_sets_meanwhile, Changes) {
     db.exec("CREATE UNLOGGED TABLE u (id int PRIMARY KEY) WITH (autovacuum_enabled = off)");
-    db.exec("INSERT INTO u SELECT generate_series(1, 50000); SET braid.max_writers = 1");
+    db.exec("INSERT INTO u SELECT generate_series(1, 50000); SET braid.max_writers = 2");
     db.exec("SELECT sum(id) FROM u");
     Connection other = connect();
     other.exec("BEGIN; SELECT FROM u WHERE ctid = '(0,1)' FOR UPDATE");

@@ -207,7 +207,7 @@ BOOST_AUTO_TEST_CASE(cached_plan_takes_new_parameters) {
 BOOST_AUTO_TEST_CASE(insert_that_follows_an_update_computes_every_generated_column) {
     db.exec(
         "CREATE TABLE u (id bigint PRIMARY KEY, v int, twice bigint GENERATED ALWAYS AS (2 * id) STORED);"
-        "CREATE INDEX ON u ((v + 1)); INSERT INTO u SELECT id, 0 FROM s WHERE id <= 5000; SET braid.max_writers = 1");
+        "CREATE INDEX ON u ((v + 1)); INSERT INTO u SELECT id, 0 FROM s WHERE id <= 5000; SET braid.max_writers = 2");
     in_parallel({.load = "MERGE INTO u USING (TABLE s ORDER BY id) s ON s.id = u.id WHEN MATCHED THEN UPDATE SET v = 1 "
                          "WHEN NOT MATCHED THEN INSERT VALUES (s.id, 1)",
                  .observe = "TABLE u ORDER BY id"});
