@@ -16,7 +16,7 @@ WORKER_CONTEXT = re.compile(r"(CONTEXT:  )?parallel worker")
 PLAN_HEADER = re.compile(r"QUERY PLAN|^explain")
 ALARM = re.compile(r"TRAP:|PANIC:|terminated by signal|WARNING:.*(leak|still referenced|was not closed|still active)")
 TAP_LINE = re.compile(r"^(ok|not ok) \d+ +[-+] (\S+)", re.MULTILINE)  # From 16 on.
-PATH_TAKEN = re.compile(r"pg_braid ran (?!BraidCopyScan)(\w+)(, and workers wrote [1-9])?")
+PATH_TAKEN = re.compile(r"pg_braid ran (?!BraidCopyScan|BraidWriter)(a change|\w+)(, and workers wrote [1-9])?")
 
 
 def is_ordered(statement: str) -> bool:

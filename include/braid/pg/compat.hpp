@@ -256,6 +256,7 @@ inline const char* path_of(Relation relation) {
 }
 
 inline void give_new_file(Relation relation) {
+    TransferPredicateLocksToHeapRelation(relation);  // they name pages of the old file
 #if PG_VERSION_NUM >= 160000
     RelationSetNewRelfilenumber(relation, relation->rd_rel->relpersistence);
 #else

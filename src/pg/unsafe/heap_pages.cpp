@@ -66,6 +66,13 @@ void lay_out_page(char* page, BlockNumber block, std::span<HeapTuple> rows) {
     Assert(header->pd_lower <= upper && upper < BLCKSZ);
 }
 
+// As in RelationGetBufferForTuple(), a nearly empty page takes any row that fits, whatever the fill factor.
+size_t room_wanted(HeapTuple row, size_t space_to_leave) {
+    constexpr size_t kNearlyEmpty = MaxHeapTupleSize - MaxHeapTuplesPerPage / 8 * sizeof(ItemIdData);
+    const size_t size = MAXALIGN(row->t_len);
+    return std::max(size, std::min(size + space_to_leave, kNearlyEmpty));
+}
+
 }  // namespace
 
 // This follows heap_prepare_insert().
@@ -105,8 +112,7 @@ size_t PageFilling::add_to_page(BlockNumber block, std::span<HeapTuple> rows, Bu
     const bool is_usable = PageGetMaxOffsetNumber(page) > 0 && (is_frozen || !PageIsAllVisible(page));
     size_t count = 0;
     START_CRIT_SECTION();
-    while (is_usable && count < rows.size() &&
-           PageGetHeapFreeSpace(page) >= MAXALIGN(rows[count]->t_len) + space_to_leave) {
+    while (is_usable && count < rows.size() && PageGetHeapFreeSpace(page) >= room_wanted(rows[count], space_to_leave)) {
         RelationPutHeapTuple(table, buffer, rows[count++], false);
     }
     if (count > 0) {

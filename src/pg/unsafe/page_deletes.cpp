@@ -27,7 +27,8 @@ void for_each_page(Places rows, Use use) {
     }
 }
 
-void forget_visibility_if_worth_it(Relation table, Places rows, Buffer* map) {
+// Returns the blocks whose bits it has cleared, in order.
+std::span<BlockNumber> forget_visibility_if_worth_it(Relation table, Places rows, Buffer* map) {
     const std::span<BlockNumber> blocks = make_array<BlockNumber>(rows.size());
     size_t count = 0;
     size_t saved_records = 0;
@@ -37,11 +38,10 @@ void forget_visibility_if_worth_it(Relation table, Places rows, Buffer* map) {
             saved_records += on_page.size() - 1;
         }
     });
-    if (saved_records >= kRowsWorthAnImage) {
-        std::ranges::sort(blocks.first(count));
-        forget_visibility(table, blocks.first(count));
-    }
-    pfree(blocks.data());
+    const std::span<BlockNumber> cleared = blocks.first(saved_records >= kRowsWorthAnImage ? count : 0);
+    std::ranges::sort(cleared);
+    forget_visibility(table, cleared);
+    return cleared;
 }
 
 bool is_plain(const HeapTupleHeaderData* row) {
@@ -67,17 +67,17 @@ void log_delete(Buffer buffer, OffsetNumber offset, TransactionId transaction) {
     PageSetLSN(BufferGetPage(buffer), position);
 }
 
-// A process remembers the map's size, so a map page that it does not find may well exist by now.
-bool may_have_bits(Relation table, BlockNumber block, Buffer* map) {
-    return visibilitymap_get_status(table, block, map) != 0 || !BufferIsValid(*map);
+// Bits that merely read as clear may be set on a standby, or lie past the size that this process remembers for the map.
+// Nobody can set a page's bits while the page is locked.
+bool may_have_bits(Relation table, BlockNumber block, std::span<BlockNumber> cleared, Buffer* map) {
+    return !std::ranges::binary_search(cleared, block) || visibilitymap_get_status(table, block, map) != 0;
 }
 
-// Nobody can set a page's bits in the map while the page is locked.
-size_t delete_on_locked_page(Relation table, Buffer buffer, Places rows, CommandId command, Buffer* map) {
+size_t delete_on_locked_page(Relation table, Buffer buffer, Places rows, CommandId command, bool may_have_bits) {
     Page page = BufferGetPage(buffer);
     const bool is_logged = RelationNeedsWAL(table);
     const bool logs_rows = is_logged && rows.size() < kRowsWorthAnImage && !XLogCheckBufferNeedsBackup(buffer);
-    if (PageIsAllVisible(page) && (logs_rows || may_have_bits(table, block_of(rows.front()), map))) {
+    if (PageIsAllVisible(page) && (logs_rows || may_have_bits)) {
         return 0;
     }
     const TransactionId transaction = GetCurrentTransactionId();
@@ -117,14 +117,15 @@ bool allows_page_deletes(Relation table) {
 
 size_t delete_plain_rows(Relation table, Places rows, CommandId command) {
     Buffer map = InvalidBuffer;
-    forget_visibility_if_worth_it(table, rows, &map);
+    const std::span<BlockNumber> cleared = forget_visibility_if_worth_it(table, rows, &map);
     size_t deleted = 0;
     for_each_page(rows, [&](BlockNumber block, Places on_page) {
         CHECK_FOR_INTERRUPTS();
         const Buffer buffer = ReadBuffer(table, block);
         visibilitymap_get_status(table, block, &map);  // which may read the map, so it comes before the lock too
         LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
-        size_t count = delete_on_locked_page(table, buffer, on_page, command, &map);
+        size_t count =
+            delete_on_locked_page(table, buffer, on_page, command, may_have_bits(table, block, cleared, &map));
         UnlockReleaseBuffer(buffer);
         for (deleted += count; count > 0; --count) {
             pgstat_count_heap_delete(table);
@@ -133,6 +134,7 @@ size_t delete_plain_rows(Relation table, Places rows, CommandId command) {
     if (BufferIsValid(map)) {
         ReleaseBuffer(map);
     }
+    pfree(cleared.data());
     return deleted;
 }
 

@@ -22,13 +22,21 @@ Function* from_plpgsql(const char* name) {
     return reinterpret_cast<Function*>(load_external_function("$libdir/plpgsql", name, true, nullptr));
 }
 
-// The interpreter keeps a trigger function for each trigger, so one with no trigger's OID is never run.
+// The interpreter keeps a trigger function for each trigger, with the types that its names had then. So each search
+// path stands for a trigger of its own, under an OID that no real one has.
+Oid trigger_of_search_path() {
+    std::array<Oid, 32> schemas{};
+    fetch_search_path_array(schemas.data(), schemas.size());
+    return hash_bytes(reinterpret_cast<const unsigned char*>(schemas.data()), sizeof(schemas)) % FirstNormalObjectId;
+}
+
 PLpgSQL_function* compile(FuncExpr* call, bool is_trigger) {
     FmgrInfo function{};
     function.fn_oid = call->funcid;
     function.fn_mcxt = CurrentMemoryContext;
     function.fn_expr = as_node(call);
     Trigger trigger{};
+    trigger.tgoid = trigger_of_search_path();
     TriggerData event{};
     event.type = T_TriggerData;
     event.tg_trigger = &trigger;

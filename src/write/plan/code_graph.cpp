@@ -43,6 +43,22 @@ List* find_users_casts() {
     return casts;
 }
 
+// Setting a custom one would create it for the rest of the session, though the function may never be called.
+void apply_known_settings(ArrayType* settings) {
+    Datum* entries = nullptr;
+    int count = 0;
+    deconstruct_array(settings, TEXTOID, -1, false, TYPALIGN_INT, &entries, nullptr, &count);
+    for (const Datum entry : std::span(entries, count)) {
+        const char* pair = TextDatumGetCString(entry);
+        const char* name = pnstrdup(pair, strcspn(pair, "="));
+        const bool is_custom = strchr(name, '.') != nullptr && !std::string_view(name).starts_with("plpgsql.");
+        if (!is_custom || GetConfigOption(name, true, false) != nullptr) {
+            set_config_option(name, pair + strlen(name) + 1, superuser() ? PGC_SUSET : PGC_USERSET, PGC_S_SESSION,
+                              GUC_ACTION_SAVE, true, 0, false);
+        }
+    }
+}
+
 // This follows fmgr_security_definer(). After an error, the abort undoes it.
 template <typename Body>
 void as_when_called(HeapTuple function, Body body) {
@@ -55,13 +71,29 @@ void as_when_called(HeapTuple function, Body body) {
         SetUserIdAndSecContext(form->proowner, context | SECURITY_LOCAL_USERID_CHANGE);
     }
     if (const std::optional<Datum> settings = pg::column_of(function, PROCOID, Anum_pg_proc_proconfig)) {
-        ProcessGUCArray(DatumGetArrayTypeP(*settings), superuser() ? PGC_SUSET : PGC_USERSET, PGC_S_SESSION,
-                        GUC_ACTION_SAVE);
+        apply_known_settings(DatumGetArrayTypeP(*settings));
     }
     pg::apply_settings({{"lock_timeout", kLockPatience}}, GUC_ACTION_SAVE);
     body();
     AtEOXact_GUC(true, level);
     SetUserIdAndSecContext(caller, context);
+}
+
+// A transaction that has opened a temporary table cannot be prepared, and the function may never get that far.
+template <typename Read>
+const ErrorData* try_to_read(Read read) {
+    const bool may_be_prepared = max_prepared_xacts > 0 && (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE) == 0;
+    const ErrorData* error = pg::try_in_subtransaction([&] {
+        read();
+        if (may_be_prepared && (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE) != 0) {
+            ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                    errmsg("it names a temporary object, and the transaction may yet be prepared"));
+        }
+    });
+    if (may_be_prepared) {
+        MyXactFlags &= ~XACT_FLAGS_ACCESSEDTEMPNAMESPACE;
+    }
+    return error;
 }
 
 }  // namespace
@@ -236,8 +268,7 @@ void CodeGraph::read_interpreted(Routine* routine, HeapTuple row) {
     routine->is_interpreted = true;
     if (IsInParallelMode()) {
         routine->add(Kind::Unproved, "is new to this statement", 0, "Run the statement again.");
-    } else if (const ErrorData* error =
-                   pg::try_in_subtransaction([&] { as_when_called(row, [&] { read_body(routine, row); }); })) {
+    } else if (const ErrorData* error = try_to_read([&] { as_when_called(row, [&] { read_body(routine, row); }); })) {
         routine->add(Kind::Unproved, psprintf("could not be read (%s)", error->message), 0, "Correct it.");
     }
 }

@@ -75,7 +75,8 @@ bool could_repeat_random_work(Query* query) {
         })) {
         return true;
     }
-    if (sole_from_item(query) != nullptr || query->setOperations != nullptr) {
+    // A MERGE is joined to its target only as it is planned.
+    if (query->commandType != CMD_MERGE && (sole_from_item(query) != nullptr || query->setOperations != nullptr)) {
         for (const RangeTblEntry* entry : pg::each<const RangeTblEntry*>(query->rtable)) {
             if (entry->rtekind == RTE_SUBQUERY && could_repeat_random_work(entry->subquery)) {
                 return true;
@@ -84,7 +85,7 @@ bool could_repeat_random_work(Query* query) {
         return false;
     }
     Query without_output = *query;
-    without_output.targetList = NIL;
+    without_output.targetList = without_output.mergeActionList = NIL;
     return has_node(&without_output, is_random);
 }
 

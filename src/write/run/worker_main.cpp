@@ -49,6 +49,8 @@ void take_part(const SharedParts& shared, EState* statement, RowSource* source) 
     const ErrorsNameLines context(shared.header->target.table, source);
     if (shared.header->plan.is_attempt()) {
         leave_logging_errors_to_leader();
+        // The server takes it that a process whose transaction has locked a row has made this claim.
+        MultiXactIdSetOldestMember();
     }
     const WriterId id = shared.queues->join_as_worker();
     progress::count_writer(shared.header->progress_slot, id);

@@ -76,6 +76,23 @@ void check_result_relations(const PlannedStmt* statement, const ModifyTable* wri
     }
 }
 
+// An upsert's xmax is commonly compared with 0, which holds for any id.
+void check_returned_ids(const ModifyTable* write, Blockers* blockers) {
+    if (write->returningLists == NIL) {
+        return;
+    }
+    Bitmapset* columns = nullptr;
+    pull_varattnos(pg::as_node(linitial(write->returningLists)), linitial_int(write->resultRelations), &columns);
+    const auto returns = [&](int column) {
+        return bms_is_member(column - FirstLowInvalidHeapAttributeNumber, columns);
+    };
+    if (returns(MinTransactionIdAttributeNumber) ||
+        (returns(MaxTransactionIdAttributeNumber) && write->operation != CMD_INSERT)) {
+        blockers->add("RETURNING", "reads xmin or xmax, where writers leave a subtransaction's id",
+                      "Use pg_current_xact_id().");
+    }
+}
+
 }  // namespace
 
 Blocker inheritance_blocker(Oid parent) {
@@ -112,6 +129,7 @@ Admission* admit_change(ModifyTableState* write, const PlannedWrite& details, Pl
     request.source = partial_plan != nullptr ? SourceKind::Partial : SourceKind::Stock;
     request.parallel_plan = partial_plan;
     check_result_relations(statement, plan, &request);
+    check_returned_ids(plan, &request.blockers);
     if (std::cmp_greater(list_length(plan->arbiterIndexes), kMostArbiters)) {
         request.blockers.add("ON CONFLICT", psprintf("matches more than %zu indexes", kMostArbiters),
                              "Name one with ON CONFLICT ON CONSTRAINT.");

@@ -139,4 +139,22 @@ BOOST_FIXTURE_TEST_CASE(delete_clears_the_bits_that_a_first_vacuum_sets_meanwhil
     BOOST_TEST(count_rows(other, "u WHERE id > 0") == 0);
 }
 
+// A crash can leave the bits clear on the primary alone.
+BOOST_FIXTURE_TEST_CASE(delete_clears_the_bits_that_only_a_standby_has, WithStandby) {
+    db.exec("CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u SELECT generate_series(1, 50000)");
+    db.exec("VACUUM FREEZE u");
+    check_both_hold("(SELECT generate_series(1, 50000))");
+    const auto map = cluster->data_directory() / (db.text("SELECT pg_relation_filepath('u')") + "_vm");
+    cluster->stop();
+    const auto size = std::filesystem::file_size(map);
+    std::filesystem::resize_file(map, 0);
+    std::filesystem::resize_file(map, size);
+    cluster->start();
+    db = connect_forced();
+    const WritesSince writes(db);
+    db.exec("DELETE FROM u WHERE id % 100 > 0");
+    BOOST_TEST(writes.worker_rows() > 0);
+    check_both_hold("(SELECT generate_series(100, 50000, 100))");
+}
+
 BOOST_AUTO_TEST_SUITE_END()

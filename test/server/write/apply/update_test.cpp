@@ -249,6 +249,15 @@ BOOST_AUTO_TEST_CASE(condition_of_a_trigger_sees_the_system_columns_of_the_old_r
         in_parallel({.load = change});
 }
 
+BOOST_AUTO_TEST_CASE(key_changes_in_rows_that_this_transaction_has_locked) {
+    in_parallel({.before = "SELECT FROM t FOR UPDATE", .load = "UPDATE t SET id = -id"});
+}
+
+BOOST_AUTO_TEST_CASE(returned_ids_are_those_of_the_transaction) {
+    for (const char* change : {"UPDATE t SET v = 'new' RETURNING xmin", "DELETE FROM t RETURNING xmax"})
+        left_to_stock({.load = compose("{} = pg_current_xact_id()::xid", change)}, "xmin or xmax");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_CASE(prepared_change_survives_a_crash) {

@@ -170,4 +170,53 @@ BOOST_AUTO_TEST_CASE(reload_needs_no_temporary_files) {
     check_holds(db, "t", "(SELECT generate_series(1, 200000), NULL::int)");
 }
 
+BOOST_AUTO_TEST_CASE(random_source_of_a_merge_is_computed_once) {
+    db.exec("CREATE TABLE t AS SELECT id, NULL::uuid AS batch FROM s; ANALYZE t; SET braid.force = on");
+    db.exec("SET braid.max_writers = 3; SET min_parallel_table_scan_size = 0");
+    db.exec("MERGE INTO t USING (SELECT gen_random_uuid() b) s ON true WHEN MATCHED THEN UPDATE SET batch = b");
+    BOOST_TEST(db.integer("SELECT worker_rows FROM braid.last_write()") > 0);
+    BOOST_TEST(db.integer("SELECT count(DISTINCT batch) FROM t") == 1);
+}
+
+BOOST_AUTO_TEST_CASE(function_that_is_never_called_creates_no_setting) {
+    db.exec(R"(
+        CREATE TABLE t (id bigint, who text);
+        CREATE FUNCTION rare(bigint) RETURNS bigint LANGUAGE plpgsql SET app.who = admin AS 'BEGIN RETURN $1; END')");
+    db = connect_forced();
+    db.exec("INSERT INTO t SELECT CASE WHEN id < 0 THEN rare(id) END, current_setting('app.who', true) FROM s");
+    check_workers_wrote(db, count_rows(db, "s"));
+    BOOST_TEST(count_rows(db, "t WHERE who IS NOT NULL") == 0);
+}
+
+BOOST_AUTO_TEST_CASE(temporary_table_that_is_never_read_lets_the_transaction_be_prepared) {
+    cluster->restart({{"max_prepared_transactions", "1"}});
+    db = connect();
+    db.exec(R"(
+        CREATE TABLE t (id bigint); CREATE TEMP TABLE own (n bigint);
+        CREATE FUNCTION f(bigint) RETURNS bigint LANGUAGE plpgsql AS
+            'BEGIN IF $1 < 0 THEN RETURN (TABLE own); END IF; RETURN $1; END')");
+    db.exec("BEGIN; INSERT INTO t SELECT f(id) FROM s; PREPARE TRANSACTION 'load'");
+    db.exec("SET lock_timeout = '10s'; DROP TABLE own");
+    db.exec("COMMIT PREPARED 'load'");
+    check_holds(db, "t", "(SELECT id FROM s)");
+}
+
+BOOST_AUTO_TEST_CASE(trigger_is_proved_with_the_row_types_of_each_search_path) {
+    db.exec(R"(
+        CREATE SCHEMA a CREATE TABLE options (x int) CREATE TABLE t (id bigint);
+        CREATE SCHEMA b CREATE TABLE options (x int, y int) CREATE TABLE t (id bigint);
+        CREATE TABLE audit (y int);
+        CREATE FUNCTION note(int) RETURNS void LANGUAGE sql AS 'INSERT INTO public.audit VALUES ($1)';
+        SET search_path = a, public;
+        CREATE FUNCTION public.watch() RETURNS trigger LANGUAGE plpgsql AS $$ DECLARE o options%ROWTYPE; BEGIN
+            IF TG_TABLE_SCHEMA = 'b' AND NEW.id = 90000 THEN PERFORM note(o.y); END IF;
+            RETURN NEW;
+        END $$;
+        CREATE TRIGGER watch BEFORE INSERT ON a.t FOR EACH ROW EXECUTE FUNCTION watch();
+        CREATE TRIGGER watch BEFORE INSERT ON b.t FOR EACH ROW EXECUTE FUNCTION watch())");
+    load_in_parallel(db, "INSERT INTO t SELECT id FROM s", count_rows(db, "s"));
+    db.exec("SET search_path = b, public; INSERT INTO t SELECT id FROM s");
+    BOOST_TEST(count_rows(db, "audit") == 1);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
