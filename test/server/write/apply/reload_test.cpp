@@ -174,14 +174,14 @@ BOOST_AUTO_TEST_CASE(building_takes_no_id_for_a_subtransaction) {
 }
 
 BOOST_AUTO_TEST_CASE(serializable_read_of_the_old_index_still_conflicts) {
-    db.exec("CREATE TABLE u (a int[]); CREATE INDEX ON u USING gin (a) WITH (fastupdate = off)");
+    db.exec("CREATE TABLE u (a int); CREATE INDEX ON u USING hash (a)");
     Connection other = connect();
     other.exec("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT count(*) FROM s");
     db.exec("BEGIN ISOLATION LEVEL SERIALIZABLE; SET LOCAL enable_seqscan = off; TRUNCATE u");
-    db.exec("SELECT FROM u WHERE a @> '{0}'");
-    load_in_parallel(db, "INSERT INTO u SELECT ARRAY[g] FROM generate_series(1, 50000) g", 50'000);
+    db.exec("SELECT FROM u WHERE a = 0");
+    load_in_parallel(db, "INSERT INTO u SELECT generate_series(1, 50000)", 50'000);
     db.exec("DELETE FROM s WHERE id = 1; COMMIT");
-    BOOST_TEST(other.try_exec("INSERT INTO u VALUES ('{0}'); COMMIT").sqlstate == "40001");
+    BOOST_TEST(other.try_exec("INSERT INTO u VALUES (0); COMMIT").sqlstate == "40001");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -173,9 +173,11 @@ BOOST_AUTO_TEST_CASE(reload_needs_no_temporary_files) {
 BOOST_AUTO_TEST_CASE(random_source_of_a_merge_is_computed_once) {
     db.exec("CREATE TABLE t AS SELECT id, NULL::uuid AS batch FROM s; ANALYZE t; SET braid.force = on");
     db.exec("SET braid.max_writers = 3; SET min_parallel_table_scan_size = 0");
-    db.exec("MERGE INTO t USING (SELECT gen_random_uuid() b) s ON true WHEN MATCHED THEN UPDATE SET batch = b");
+    db.exec(R"(
+        MERGE INTO t USING (SELECT g, gen_random_uuid() AS b FROM generate_series(0, 9) g) s ON id % 10 = g
+        WHEN MATCHED THEN UPDATE SET batch = b)");
     BOOST_TEST(db.integer("SELECT worker_rows FROM braid.last_write()") > 0);
-    BOOST_TEST(db.integer("SELECT count(DISTINCT batch) FROM t") == 1);
+    BOOST_TEST(db.integer("SELECT count(DISTINCT batch) FROM t") == 10);
 }
 
 BOOST_AUTO_TEST_CASE(function_that_is_never_called_creates_no_setting) {
