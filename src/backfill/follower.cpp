@@ -11,6 +11,8 @@
 namespace braid::backfill {
 namespace {
 
+using Values = std::span<NullableDatum>;
+
 Expr* in_type_of(const FormData_pg_attribute* from, const FormData_pg_attribute* to) {
     Node* value = pg::as_node(makeVar(1, from->attnum, from->atttypid, from->atttypmod, from->attcollation, 0));
     int32 modifier = to->atttypmod;
@@ -25,7 +27,25 @@ Expr* in_type_of(const FormData_pg_attribute* from, const FormData_pg_attribute*
     return reinterpret_cast<Expr*>(cast);
 }
 
-void delete_match(Relation leaf, Relation index, std::span<ScanKeyData> keys, CommandId written_by) {
+Values values_of(TupleTableSlot* row, const List* columns) {
+    const Values values = pg::make_array<NullableDatum>(list_length(columns));
+    for (size_t i = 0; i < values.size(); ++i) {
+        const int position =
+            SPI_fnumber(row->tts_tupleDescriptor, static_cast<char*>(list_nth(columns, static_cast<int>(i))));
+        const FormData_pg_attribute* column = TupleDescAttr(row->tts_tupleDescriptor, position - 1);
+        const Datum value = slot_getattr(row, position, &values[i].isnull);
+        if (!values[i].isnull) {
+            values[i].value = column->attlen == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value))
+                                                   : datumCopy(value, column->attbyval, column->attlen);
+        }
+    }
+    return values;
+}
+
+// Returns what the deleted row had in the `kept` columns.
+Values delete_match(Relation leaf, Relation index, std::span<ScanKeyData> keys, CommandId written_by,
+                    const List* kept) {
+    Values values;
     TupleTableSlot* found = table_slot_create(leaf, nullptr);
     IndexScanDesc scan = pg::begin_index_scan(leaf, index, SnapshotSelf, static_cast<int>(keys.size()));
     index_rescan(scan, keys.data(), static_cast<int>(keys.size()), nullptr, 0);
@@ -33,11 +53,13 @@ void delete_match(Relation leaf, Relation index, std::span<ScanKeyData> keys, Co
         HeapTupleHeader header = ExecFetchSlotHeapTuple(found, false, nullptr)->t_data;
         if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(header)) ||
             HeapTupleHeaderGetCmin(header) <= written_by) {
+            values = values_of(found, kept);
             simple_table_tuple_delete(leaf, &found->tts_tid, GetLatestSnapshot());
         }
     }
     index_endscan(scan);
     ExecDropSingleTupleTableSlot(found);
+    return values;
 }
 
 // A condition on the target's rows, whose columns may have other types. Null if the partition takes every row.
@@ -63,6 +85,16 @@ const char* bound_in_own_types(Relation partition) {
     });
 }
 
+SPIPlanPtr prepare_insert(MemoryContext memory, Oid table, const List* columns, std::span<Oid> types) {
+    List* parameters = NIL;
+    for (int number = 1; number <= list_length(columns); ++number) {
+        parameters = lappend(parameters, psprintf("$%d", number));
+    }
+    const char* sql = psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE VALUES (%s)", qualified_name(table),
+                               column_list(columns), pg::join(parameters, ", "));
+    return pg::prepare_for(memory, sql, types.first(list_length(columns)));
+}
+
 // As the check of a foreign key does, it leaves AFTER triggers to the application's statement.
 void run_on_latest(SPIPlanPtr plan, Datum* values, const char* nulls) {
     SPI_execute_snapshot(plan, values, nulls, GetLatestSnapshot(), InvalidSnapshot, false, false, 0);
@@ -82,8 +114,7 @@ Follower::Follower(Relation table, const Stream& stream, List* identity)
     stream_.search_path = pstrdup(stream.search_path);
 
     List* names = NIL;
-    List* parameters = NIL;
-    const std::span<Oid> types = pg::make_array<Oid>(from->natts);
+    const std::span<Oid> types = pg::make_array<Oid>(to->natts);
     bool computes_values = false;
     for (int i = 0; i < to->natts; ++i) {
         const FormData_pg_attribute* column = TupleDescAttr(to, i);
@@ -97,9 +128,14 @@ Follower::Follower(Relation table, const Stream& stream, List* identity)
         if (position > 0) {
             types[list_length(names)] = SPI_gettypeid(from, position);
             names = lappend(names, pstrdup(NameStr(column->attname)));
-            parameters = lappend(parameters, psprintf("$%d", list_length(names)));
             positions_ = lappend_int(positions_, position);
+        } else {
+            own_columns_ = lappend(own_columns_, pstrdup(NameStr(column->attname)));
         }
+    }
+    for (char* name : pg::each<char*>(own_columns_)) {
+        types[list_length(names)] = get_atttype(stream.target, get_attnum(stream.target, name));
+        names = lappend(names, name);
     }
     stream_.settings = computes_values ? pg::copy_strings(stream.settings) : NIL;
 
@@ -119,10 +155,10 @@ Follower::Follower(Relation table, const Stream& stream, List* identity)
                                      TupleDescAttr(to, SPI_fnumber(to, name) - 1));
             identity_values_ = lappend(identity_values_, ExecInitExpr(expression_planner(value), nullptr));
         }
-        const char* sql = psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE VALUES (%s)",
-                                   qualified_name(stream.target), column_list(names), pg::join(parameters, ", "));
         SPI_connect();
-        insert_ = pg::prepare_for(memory, sql, types.first(list_length(names)));
+        insert_ =
+            prepare_insert(memory, stream.target, list_truncate(list_copy(names), list_length(positions_)), types);
+        insert_again_ = own_columns_ != NIL ? prepare_insert(memory, stream.target, names, types) : nullptr;
         SPI_finish();
     });
     table_close(target, NoLock);
@@ -150,12 +186,14 @@ void Follower::change(Relation table, TupleTableSlot* old_row, TupleTableSlot* n
     }
     CommandCounterIncrement();
     as_owner([&] {
+        Values own_values;
         if (old_row != nullptr) {
-            remove(old_row, HeapTupleHeaderGetCmax(ExecFetchSlotHeapTuple(old_row, false, nullptr)->t_data));
+            own_values =
+                remove(old_row, HeapTupleHeaderGetCmax(ExecFetchSlotHeapTuple(old_row, false, nullptr)->t_data));
         }
         if (new_row != nullptr && table_tuple_satisfies_snapshot(table, new_row, SnapshotSelf)) {
             remove(new_row, InvalidCommandId);
-            insert(new_row);
+            insert(new_row, own_values);
         }
     });
 }
@@ -195,7 +233,7 @@ Relation Follower::open_leaf(std::span<Datum> identity) const {
 
 // No other transaction can be changing the target's row, as this one has the source's. Unlike a query, the search locks
 // one partition, and takes no predicate lock that could fail a serializable transaction.
-void Follower::remove(TupleTableSlot* row, CommandId written_by) {
+Values Follower::remove(TupleTableSlot* row, CommandId written_by) {
     ResetExprContext(evaluation_);
     evaluation_->ecxt_scantuple = row;
     std::array<Datum, INDEX_MAX_KEYS> identity{};
@@ -204,9 +242,10 @@ void Follower::remove(TupleTableSlot* row, CommandId written_by) {
         identity[i] =
             ExecEvalExprSwitchContext(static_cast<ExprState*>(list_nth(identity_values_, i)), evaluation_, &is_null);
         if (is_null) {
-            return;
+            return {};
         }
     }
+    Values own_values;
     Relation leaf = open_leaf(identity);
     for (const Oid oid : pg::each<Oid>(leaf != nullptr ? RelationGetIndexList(leaf) : NIL)) {
         Relation index = index_open(oid, RowExclusiveLock);
@@ -224,7 +263,7 @@ void Follower::remove(TupleTableSlot* row, CommandId written_by) {
             }
         }
         if (serves) {
-            delete_match(leaf, index, std::span(keys).first(form->indnkeyatts), written_by);
+            own_values = delete_match(leaf, index, std::span(keys).first(form->indnkeyatts), written_by, own_columns_);
         }
         index_close(index, NoLock);
         if (serves) {
@@ -234,23 +273,26 @@ void Follower::remove(TupleTableSlot* row, CommandId written_by) {
     if (leaf != nullptr) {
         table_close(leaf, NoLock);
     }
+    return own_values;
 }
 
-void Follower::insert(TupleTableSlot* row) {
+void Follower::insert(TupleTableSlot* row, Values own_values) {
     // The application may have deferred the source's by their names.
     if (deferrable_ != NIL) {
         ConstraintsSetStmt defer{T_ConstraintsSetStmt, deferrable_, true};
         AfterTriggerSetState(&defer);
     }
-    const std::span<Datum> values = pg::make_array<Datum>(list_length(positions_));
+    const int copied = list_length(positions_);
+    const std::span<Datum> values = pg::make_array<Datum>(copied + own_values.size());
     const std::span<char> nulls = pg::make_array<char>(values.size());
-    for (size_t i = 0; i < values.size(); ++i) {
-        bool is_null = false;
-        values[i] = slot_getattr(row, list_nth_int(positions_, static_cast<int>(i)), &is_null);
+    for (int i = 0; i < std::ssize(values); ++i) {
+        bool is_null = i >= copied && own_values[i - copied].isnull;
+        values[i] =
+            i < copied ? slot_getattr(row, list_nth_int(positions_, i), &is_null) : own_values[i - copied].value;
         nulls[i] = is_null ? 'n' : ' ';
     }
     SPI_connect();
-    run_on_latest(insert_, values.data(), nulls.data());
+    run_on_latest(own_values.empty() ? insert_ : insert_again_, values.data(), nulls.data());
     SPI_finish();
 }
 

@@ -100,6 +100,7 @@ Preparation prepare(const char* name) {
     const List* mirrors = mirrors_of(job, true);
     Preparation prepared{job, state_of(job, mirrors), NIL, GetLatestSnapshot()->xmin};
     for (const Stream* stream : pg::each<const Stream*>(mirrors)) {
+        warn_of_surprises(job, *stream);
         require_same_rows(job, *stream);
         for (const pg::Row& table : query_about_swap(job, *stream, kTablesToLock)) {
             prepared.tables = list_append_unique_oid(prepared.tables, table.oid("oid"));
@@ -133,6 +134,7 @@ bool swap_locked(const Preparation& prepared) {
 void print_statements(const Job& job) {
     for (const Stream* stream : pg::each<const Stream*>(mirrors_of(job, false))) {
         check_swap(job, *stream);
+        warn_of_surprises(job, *stream);
         for (const char* statement : pg::each<const char*>(swap_statements(job, *stream))) {
             ereport(NOTICE, errmsg("%s;", statement));
         }

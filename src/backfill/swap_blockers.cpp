@@ -250,7 +250,8 @@ List* find_blockers(const Job& job, const Stream& stream) {
         LockRelationOid(table, AccessShareLock);
         if (const char kind = get_rel_relkind(table); kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) {
             ereport(ERROR, errcode(kind == '\0' ? ERRCODE_UNDEFINED_TABLE : ERRCODE_WRONG_OBJECT_TYPE),
-                    errmsg("the %s of a mirror must be a table", table == stream.source ? "source" : "target"));
+                    errmsg("the %s of a mirror %s", table == stream.source ? "source" : "target",
+                           kind == '\0' ? "does not exist" : "must be a table"));
         }
     }
     List* reasons = NIL;
@@ -298,6 +299,10 @@ void check_new_mirror(const Job& job, const Stream& stream) {
         UNION ALL SELECT 'The target already has a mirror.' FROM braid.backfill_streams
         WHERE mirror AND NOT swapped AND target IN ($1, $2))"));
     refuse_for(reasons, "mirror", stream);
+    warn_of_surprises(job, stream);
+}
+
+void warn_of_surprises(const Job& job, const Stream& stream) {
     for (const char* surprise : pg::each<const char*>(sentences(job, stream, kSurprises))) {
         ereport(WARNING, errmsg("%s", surprise));
     }

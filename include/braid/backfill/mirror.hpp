@@ -13,6 +13,7 @@ List* mirror_identity(Oid source, Oid target);
 // Raises one error with every reason why the stream could not be mirrored and swapped.
 void check_new_mirror(const Job& job, const Stream& stream);
 void check_swap(const Job& job, const Stream& stream);
+void warn_of_surprises(const Job& job, const Stream& stream);
 
 // As a role that owns the source.
 void create_mirror_triggers(const Job& job, const Stream& stream);

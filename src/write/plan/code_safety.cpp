@@ -103,7 +103,7 @@ void CodeJudge::weigh(const Routine* routine, const Finding& finding, const Path
         if (path.place != CodePlace::AfterRow && !(finding.kind == Kind::UsesSequence && path.is_first) &&
             !list_member_ptr(narrowed_, &finding)) {
             narrowed_ = lappend(narrowed_, const_cast<Finding*>(&finding));
-            report(routine, path, finding.what, "The leader alone runs it, and the writing stays parallel.", true);
+            report(routine, path, finding.what, "The leader alone runs it, and a load stays parallel.", true);
         }
     }
 }

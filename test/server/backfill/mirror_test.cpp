@@ -198,4 +198,29 @@ BOOST_FIXTURE_TEST_CASE(it_survives_a_crash_a_failover_and_a_dump, Mirroring<Uns
     }
 }
 
+BOOST_AUTO_TEST_CASE(update_keeps_the_columns_that_only_the_target_has) {
+    db.exec(R"(CREATE TABLE orders (id int PRIMARY KEY, k int, v text);
+               CREATE TABLE orders_new (token uuid DEFAULT gen_random_uuid(), LIKE orders INCLUDING ALL, note text);
+               ALTER TABLE orders_new ALTER note SET STORAGE EXTERNAL)");
+    fill(50);
+    mirror();
+    copy();
+    db.exec("UPDATE orders_new SET note = repeat(id::text, 5000) WHERE id % 2 = 0");
+    const std::string own = "SELECT abs(id), token, md5(note) FROM orders_new ORDER BY 1";
+    const std::string before = result_text(db.exec(own));
+    db.exec("UPDATE orders SET v = 'new'; UPDATE orders SET id = -id");
+    BOOST_TEST(result_text(db.exec(own)) == before);
+    BOOST_TEST(count_rows(db, "orders_new WHERE v = 'new' AND id < 0") == 50);
+}
+
+BOOST_AUTO_TEST_CASE(swap_warns_of_an_index_that_the_source_has_gained) {
+    create_orders(10);
+    mirror();
+    copy();
+    db.exec("CREATE INDEX late ON orders (v)");
+    db.take_notices();
+    db.exec("CALL braid.backfill_swap('j', dry_run => true)");
+    BOOST_TEST(contains(join(db.take_notices()), "no index like public.late"));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
