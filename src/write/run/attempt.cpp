@@ -35,6 +35,18 @@ const char* cause_of_giving_way(const ErrorData* error, const WritePlan& plan) {
     }
 }
 
+// Who waits for a finished subtransaction waits for the whole transaction, so a rollback to the caller's savepoint would
+// not wake them. A second hold on the id's lock passes to that savepoint. Each takes a place in the lock table.
+void keep_id_locked() {
+    static TransactionId transaction = InvalidTransactionId;
+    static int kept = 0;
+    kept = std::exchange(transaction, GetTopTransactionId()) == GetTopTransactionId() ? kept : 0;
+    if (kept < max_locks_per_xact) {
+        ++kept;
+        XactLockTableInsert(GetCurrentTransactionId());
+    }
+}
+
 }  // namespace
 
 ChangeCounts total_counts(const Leader& leader) {
@@ -76,6 +88,7 @@ ErrorData* Attempts::try_once(Write write, void* argument) {
     WriteReport report;
     ChangeCounts counts{};
     uint64 rows = 0;
+    const bool has_savepoint = IsSubTransaction();
     auto attempt = [&] {
         MemoryContextSwitchTo(memory);
         PushActiveSnapshot(statement_->ps.state->es_snapshot);
@@ -91,6 +104,9 @@ ErrorData* Attempts::try_once(Write write, void* argument) {
         rows = leader->rows_written();
         leader->release();
         PopActiveSnapshot();
+        if (has_savepoint) {
+            keep_id_locked();
+        }
     };
     ErrorData* error = pg::catch_in_subtransaction(
         pg::inside_trigger() ? 2 : 1, [](void* call) { (*static_cast<decltype(attempt)*>(call))(); }, &attempt);

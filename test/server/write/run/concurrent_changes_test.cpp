@@ -71,6 +71,26 @@ BOOST_AUTO_TEST_CASE(session_that_takes_rows_in_order_is_never_ended) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(rollback_to_a_savepoint_wakes_a_session_that_waits_for_a_changed_row) {
+    cluster->restart({{"max_prepared_transactions", "1"}});
+    db = connect_forced();
+    Connection other = connect();
+    Connection observer = connect();
+    const std::string is_waiting = compose("SELECT pg_blocking_pids({}) <> ARRAY[]::int[]", other.backend_pid());
+    const WritesSince writes(db);
+    db.exec("BEGIN; SAVEPOINT s; UPDATE t SET v = 'bulk'");
+    BOOST_TEST(writes.worker_rows() > 0);
+    other.send("SELECT FROM t WHERE id = 2 FOR UPDATE");
+    wait_until("the other session waits", [&] { return observer.boolean(is_waiting); });
+    db.exec("ROLLBACK TO s");
+    wait_until("the other session goes on", [&] { return !other.busy(); });
+    BOOST_TEST(other.wait().tag == "SELECT 1");
+
+    db.exec("UPDATE t SET v = 'kept'; PREPARE TRANSACTION 'change'");
+    db.exec("COMMIT PREPARED 'change'");
+    BOOST_TEST(count_rows(other, "t WHERE v <> 'kept'") == 0);
+}
+
 BOOST_AUTO_TEST_CASE(sorted_loaders_do_not_deadlock) {
     fill(60'000);
     stop_forcing(db);
