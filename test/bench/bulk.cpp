@@ -12,6 +12,8 @@ namespace {
 
 using support::Connection;
 
+const std::string last_write = "SELECT * FROM (TABLE braid.recent_writes ORDER BY id DESC LIMIT 1) w";
+
 std::vector<Way> ways_to_time(const BulkCase& workload, const Options& options) {
     std::vector<Way> ways{Way::stock, Way::braid};
     if (options.quick) return ways;
@@ -64,10 +66,18 @@ public:
         const std::string wal_position = "SELECT pg_current_wal_insert_lsn() - '0/0'";
         const double wal_before = session_.real(wal_position);
         runs.seconds.push_back(way == Way::split ? time_split() : seconds_of([&] { load(session_); }));
-        if (way == Way::braid && workload_.needs_workers) require_workers();
+        if (way == Way::braid)
+            has_had_workers_ |= session_.boolean("SELECT EXISTS (" + last_write + " WHERE worker_rows > 0)");
         runs.wal_bytes.push_back(session_.real(wal_position) - wal_before);
         runs.table_bytes.push_back(target_size("pg_table_size"));
         runs.total_bytes.push_back(target_size("pg_total_relation_size"));
+    }
+
+    // In some run, since the leader can finish a short load before any worker has started.
+    void require_workers() {
+        if (has_had_workers_) return;
+        throw std::runtime_error("no worker wrote a row (is ROWS too small?); the last bulk write is " +
+                                 session_.text("SELECT json_agg(w) FROM (" + last_write + ") w"));
     }
 
     Resources measure_resources(bool of_stock_too) {
@@ -124,13 +134,6 @@ private:
         });
     }
 
-    void require_workers() {
-        const std::string last = "(TABLE braid.recent_writes ORDER BY id DESC LIMIT 1) w";
-        if (session_.boolean("SELECT EXISTS (SELECT FROM " + last + " WHERE worker_rows > 0)")) return;
-        throw std::runtime_error("no worker wrote a row (is ROWS too small?); the last bulk write is " +
-                                 session_.text("SELECT json_agg(w) FROM " + last));
-    }
-
     double target_size(const std::string& function) {
         return session_.real("SELECT sum(" + function +
                              "(relid)) FROM (SELECT relid FROM pg_partition_tree('t') UNION SELECT 't') parts");
@@ -159,6 +162,7 @@ private:
     const BulkCase& workload_;
     Connection session_;
     Connection second_session_;
+    bool has_had_workers_ = false;
 };
 
 }  // namespace
@@ -173,6 +177,7 @@ BulkResult measure(const support::Cluster& cluster, const BulkCase& workload, co
     for (std::int64_t round = 0; round < options.pairs; ++round) {
         for (const Way way : ways) runner.run(way, result.runs[way]);
     }
+    if (workload.needs_workers) runner.require_workers();
     result.resources = runner.measure_resources(!options.quick);
     return result;
 }
