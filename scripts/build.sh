@@ -40,7 +40,9 @@ make_module() {
         [ -e "$folder/xlocale.h" ] || echo '#include <locale.h>' >"$folder/xlocale.h"
         quirks=(CC=gcc CXX=g++ CFLAGS=-O2 "CXXFLAGS=-O2 -g -fno-strict-aliasing -fwrapv")
     fi
-    make --silent --no-print-directory -j"$(nproc)" -C "$folder" -f Makefile -f "$root/scripts/precompile.mk" \
+    # The default server gets the build that users run, since a precompiled header hides a missing include.
+    [ "$server" = 15 ] || quirks+=(-f "$root/scripts/precompile.mk")
+    make --silent --no-print-directory -j"$(nproc)" -C "$folder" -f Makefile \
         PG_CONFIG="$pg_config" "${quirks[@]}" "$@" >&2
 }
 

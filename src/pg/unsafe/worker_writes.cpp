@@ -6,10 +6,34 @@
 #include "braid/pg/compat.hpp"
 #include "braid/pg/unsafe/parallel_mode.hpp"
 
+// This follows PQcommMethods in libpq/libpq.h, which needs the headers of GSSAPI and OpenSSL.
+struct MessageMethods {
+    void (*reset)();
+    int (*flush)();
+    int (*flush_if_writable)();
+    bool (*is_send_pending)();
+    int (*put)(char type, const char* message, size_t length);
+    void (*put_without_blocking)(char type, const char* message, size_t length);
+};
+extern "C" PGDLLIMPORT const MessageMethods* PqCommMethods;  // NOLINT(readability-identifier-naming)
+
 namespace braid::pg {
 namespace {
 
 int true_worker_number = -1;
+
+// A warning or a FATAL is sent from inside the call, and from 16 on the server asserts that a worker sends it.
+void unmask_for_messages() {
+    static const MessageMethods* const own = PqCommMethods;
+    static MessageMethods unmasking = *own;
+    unmasking.put = [](char type, const char* message, size_t length) {
+        const int number = std::exchange(ParallelWorkerNumber, true_worker_number);
+        const int result = own->put(type, message, length);
+        ParallelWorkerNumber = number;
+        return result;
+    };
+    PqCommMethods = &unmasking;
+}
 
 // FATAL bypasses PG_FINALLY. This callback runs before the abort releases anything.
 void unmask_at_abort(XactEvent event, void* /*argument*/) {
@@ -27,6 +51,7 @@ void as_if_leader(Insert insert) {
     if (true_worker_number < 0) {
         true_worker_number = ParallelWorkerNumber;
         RegisterXactCallback(unmask_at_abort, nullptr);
+        unmask_for_messages();
     }
     PG_TRY();
     {

@@ -35,8 +35,8 @@ const char* cause_of_giving_way(const ErrorData* error, const WritePlan& plan) {
     }
 }
 
-// Who waits for a finished subtransaction waits for the whole transaction, so a rollback to the caller's savepoint would
-// not wake them. A second hold on the id's lock passes to that savepoint. Each takes a place in the lock table.
+// Who waits for a finished subtransaction waits for the whole transaction, so a rollback to the caller's savepoint
+// would not wake them. A second hold on the id's lock passes to that savepoint. Each takes a place in the lock table.
 void keep_id_locked() {
     static TransactionId transaction = InvalidTransactionId;
     static int kept = 0;

@@ -222,9 +222,10 @@ BOOST_AUTO_TEST_CASE(it_lets_the_application_past_while_a_lock_is_held_and_queue
     Connection holder = connect();
     Connection writer = connect();
     writer.prepare("write", "UPDATE orders SET v = $1 WHERE id = 1");
+    Connection observer = connect();
     const auto waiting = [&](int sessions) {
         wait_until("they queue", [&] {
-            return count_rows(holder, "pg_locks WHERE relation = 'orders'::regclass AND NOT granted") == sessions;
+            return count_rows(observer, "pg_locks WHERE relation = 'orders'::regclass AND NOT granted") == sessions;
         });
     };
     holder.exec("BEGIN; LOCK orders IN ACCESS SHARE MODE");
@@ -269,8 +270,11 @@ BOOST_AUTO_TEST_CASE(write_that_got_past_the_mirror_after_the_comparison_stops_i
     Connection sneak = connect();
     sneak.exec("BEGIN; LOCK orders IN SHARE ROW EXCLUSIVE MODE");
     db.send("CALL braid.backfill_swap('j', lock_timeout => '1min')");
-    wait_until("it queues",
-               [&] { return count_rows(sneak, "pg_locks WHERE relation = 'orders'::regclass AND NOT granted") == 1; });
+    // Not from that transaction, since the swap would wait for its end if it caught it with a snapshot.
+    Connection observer = connect();
+    wait_until("it queues", [&] {
+        return count_rows(observer, "pg_locks WHERE relation = 'orders'::regclass AND NOT granted") == 1;
+    });
     sneak.exec(
         "ALTER TABLE orders DISABLE TRIGGER ALL; DELETE FROM orders WHERE id = 1; ALTER TABLE orders ENABLE TRIGGER "
         "ALL; COMMIT");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "braid/pg/server.hpp"
+
 // Ways to grow a table by many pages at once.
 namespace braid::pg {
 

@@ -91,6 +91,19 @@ BOOST_AUTO_TEST_CASE(rollback_to_a_savepoint_wakes_a_session_that_waits_for_a_ch
     BOOST_TEST(count_rows(other, "t WHERE v <> 'kept'") == 0);
 }
 
+BOOST_AUTO_TEST_CASE(worker_that_waits_for_a_row_can_be_cancelled) {
+    Connection other = connect();
+    Connection observer = connect();
+    other.exec("BEGIN; SELECT FROM t FOR UPDATE");
+    db.exec("SET deadlock_timeout = '1h'");
+    db.send("DELETE FROM t");
+    wait_until("a worker waits", [&] {
+        return count_rows(observer, "pg_stat_activity WHERE leader_pid > 0 AND wait_event = 'transactionid'") > 0;
+    });
+    db.cancel();
+    BOOST_TEST(db.wait().sqlstate == "57014");
+}
+
 BOOST_AUTO_TEST_CASE(sorted_loaders_do_not_deadlock) {
     fill(60'000);
     stop_forcing(db);
