@@ -59,9 +59,7 @@ constexpr std::size_t bulk_bytes = 1 << 20;
 class CopyGenerator {
 public:
     CopyGenerator(std::uint64_t seed, int server_version)
-        : random_(seed),
-          version_(server_version),
-          surroundings_(is_forced(seed) ? forced_surroundings(random_) : unforced_surroundings(random_)) {}
+        : random_(seed), version_(server_version), surroundings_(load_surroundings(random_, seed)) {}
 
     CopyCase generate(Connection& db) {
         choose_size();

@@ -57,7 +57,7 @@ void add_settings(Random& random, Case& test) {
 Case generate(std::uint64_t seed) {
     Random random(seed);
     Case test;
-    test.surroundings = is_forced(seed) ? forced_surroundings(random) : unforced_surroundings(random);
+    test.surroundings = load_surroundings(random, seed);
     for (const auto step : {add_settings, add_columns, add_tables, add_constraints_and_indexes, add_data,
                             add_leader_work, add_fault, add_load})
         step(random, test);

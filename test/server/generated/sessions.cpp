@@ -55,7 +55,7 @@ void WorkerShare::count(bool had_workers) {
 void WorkerShare::count_load(const generator::Surroundings& around, std::int64_t worker_rows) {
     if (!around.allows_writing_workers())
         BOOST_TEST(worker_rows == 0);
-    else if (!around.forced)
+    else if (around.counts_on_workers)
         count(worker_rows > 0);
 }
 

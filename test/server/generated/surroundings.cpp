@@ -131,4 +131,15 @@ Surroundings unforced_surroundings(Random& random) {
     return around;
 }
 
+Surroundings load_surroundings(Random& random, std::uint64_t seed) {
+    if (is_forced(seed)) return forced_surroundings(random);
+    Surroundings around = unforced_surroundings(random);
+    if (seed % 4 == 0) {
+        around.counts_on_workers = true;
+        around.leader_participates = false;
+        around.settings.emplace_back("SET parallel_setup_cost = 0");
+    }
+    return around;
+}
+
 }  // namespace generator

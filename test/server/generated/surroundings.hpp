@@ -22,6 +22,7 @@ struct Surroundings {
     int workers_per_gather = 2;
     int worker_pool = 8;
     bool leader_participates = true;
+    bool counts_on_workers = false;
 
     // What a used connection has behind it. Only the first kind can change stock's answers.
     Statements history;
@@ -60,5 +61,7 @@ inline bool is_forced(std::uint64_t seed) { return seed % 2 == 1; }
 Surroundings forced_surroundings(Random& random);
 // Anything that a user might have.
 Surroundings unforced_surroundings(Random& random);
+// Whether a short load gets workers depends on the machine's speed, so half of the unforced ones make sure of them.
+Surroundings load_surroundings(Random& random, std::uint64_t seed);
 
 }  // namespace generator
