@@ -60,7 +60,8 @@ BOOST_AUTO_TEST_CASE(workers_write_a_hot_partition_whose_ids_come_from_a_sequenc
 }
 
 BOOST_AUTO_TEST_CASE(two_million_generated_rows_into_one_partition_get_several_writers) {
-    db.exec("ALTER TABLE t DROP CONSTRAINT t_pkey");
+    // The check keeps a lone writer slower than the leader, also on a busy machine.
+    db.exec("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD CHECK (md5(id::text) <> '')");
     load_in_parallel(db, "INSERT INTO t SELECT id, 0 FROM generate_series(1, 2000000) id", 2'000'000);
     BOOST_TEST(last_writers(db, "t0") > 1);
     BOOST_TEST(db.integer("SELECT sum(id) FROM t0") == 2'000'000LL * 2'000'001 / 2);
