@@ -24,16 +24,16 @@ struct Defaults : Server {
 BOOST_FIXTURE_TEST_SUITE(skew, Defaults)
 
 BOOST_AUTO_TEST_CASE(every_writer_helps_with_a_hot_partition) {
-    create_source(db, rows);
+    create_source(db, 3 * rows);  // enough for the last worker to start, also on a busy machine
     for (const char* key : {"0", "CASE WHEN id % 10 = 0 THEN id / 10 % 4 ELSE 0 END"}) {
         BOOST_TEST_CONTEXT("k = " << key) {
             db.exec("TRUNCATE t");
             const ExplainedInsert plan(db, compose("INSERT INTO t SELECT id, {}, v FROM s", key));
-            check_workers_wrote(db, rows);
+            check_workers_wrote(db, 3 * rows);
             BOOST_TEST(plan.text("Source") == "partial");
             BOOST_TEST(plan.fewest_rows_of_a_writer() > 0);
             BOOST_TEST(last_writers(db, "t0") > 1);
-            BOOST_TEST(count_rows(db, "t") == rows);
+            BOOST_TEST(count_rows(db, "t") == 3 * rows);
         }
     }
 }

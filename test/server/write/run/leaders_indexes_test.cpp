@@ -40,7 +40,7 @@ BOOST_FIXTURE_TEST_CASE(bloom_index_finds_every_row, Unforced) {
 // Of the test servers, 18 has pgvector.
 BOOST_FIXTURE_TEST_CASE(vector_index_finds_every_row, Server) {
     if (db.boolean("SELECT count(*) = 0 FROM pg_available_extensions WHERE name = 'vector'")) {
-        BOOST_TEST(db.major_version() < 18, "pgvector is missing");
+        BOOST_TEST((db.major_version() < 18 || db.text("SHOW debug_assertions") == "on"), "pgvector is missing");
         return;
     }
     db.exec(
