@@ -18,6 +18,9 @@ constexpr double kRowCost = 2;
 // the cache misses that it does not charge to a large hash table or sort, and these plans have none.
 constexpr double kGatherDiscount = 0.8;
 
+// A row's cache misses in a table far larger than the cache, in units of cpu_tuple_cost.
+constexpr double kMissCost = 4;
+
 constexpr double kForcedDiscount = 1e-4;
 
 double divisor_of(const Path* partial) {
@@ -185,6 +188,10 @@ double total_bytes(const Path* partial) {
 bool is_fit_for_workers(PlannerInfo* root, const void* expressions) {
     return is_parallel_safe(root, pg::as_node(expressions)) && !contain_volatile_functions(pg::as_node(expressions)) &&
            !pg::has_node(expressions, [&](Node* node) { return is_result_of_fallible_sub_query(root, node); });
+}
+
+Cost cost_of_cache_misses(double rows, double table_bytes) {
+    return kMissCost * cpu_tuple_cost * rows * std::max(0.0, 1 - kCacheBytes / 4 / table_bytes);
 }
 
 Path* make_exchange_path(Path* input, const Keys& keys, const Division& division) {

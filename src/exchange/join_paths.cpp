@@ -7,13 +7,6 @@
 namespace braid::exchange {
 namespace {
 
-// A smaller hash table stays in the processor's cache, where the server's shared one does well.
-constexpr double kCacheBytes = 32 * 1024 * 1024;
-
-// What the server's join spends on a row's cache misses in a table far larger than that, and does not charge for. In
-// units of cpu_tuple_cost.
-constexpr double kMissCost = 4;
-
 struct JoinKeys {
     List* clauses = NIL;
     Keys outer;
@@ -88,8 +81,7 @@ void add_join_paths(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer_rel, 
     const Division division = Division::of(root, outer, keys.outer, total_bytes(inner));
     HashPath* path = nullptr;
     const Cost joining = cost_of_joining(root, join, outer, inner, type, extra, keys.clauses, &path);
-    const Cost misses = kMissCost * cpu_tuple_cost * (outer->rows + inner->rows) *
-                        std::max(0.0, 1 - kCacheBytes / 4 / bytes_that_stock_hashes(outer, inner, type));
+    const Cost misses = cost_of_cache_misses(outer->rows + inner->rows, bytes_that_stock_hashes(outer, inner, type));
 
     path->jpath.outerjoinpath = make_exchange_path(outer, keys.outer, division);
     path->jpath.innerjoinpath = make_exchange_path(inner, keys.inner, division);

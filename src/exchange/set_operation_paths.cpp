@@ -1,6 +1,7 @@
 // Paths for UNION, INTERSECT and EXCEPT. They repeat the server's own path over the partial paths of its branches.
 #include "braid/exchange/exchange_paths.hpp"
 #include "braid/pg/planner_compat.hpp"
+#include "braid/settings.hpp"
 
 namespace braid::exchange {
 namespace {
@@ -113,7 +114,14 @@ Path* difference_loop(PlannerInfo* root, RelOptInfo* output, const SetOpPath* st
     Path* body = pg::hashed_set_operation(root, stock, exchanges, static_cast<Path*>(linitial(exchanges))->rows,
                                           clamp_row_est(stock->path.rows / division.buckets));
     body->parallel_workers = std::max(first->parallel_workers, second->parallel_workers);
-    return make_loop_path(output, body, filling, division);
+    Path* loop = make_loop_path(output, body, filling, division);
+    if (stock->strategy == SETOP_HASHED && !settings::force) {
+        const Cost misses =
+            cost_of_cache_misses(first->rows + second->rows, stock->numGroups * total_bytes(first) / total_rows(first));
+        loop->total_cost = std::max(loop->total_cost - misses, first->total_cost + second->total_cost);
+        loop->startup_cost = std::min(loop->startup_cost, loop->total_cost);
+    }
+    return loop;
 }
 
 }  // namespace

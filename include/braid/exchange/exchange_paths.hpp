@@ -46,6 +46,11 @@ Path* partial_input(const RelOptInfo* rel);
 double total_rows(const Path* partial);
 double total_bytes(const Path* partial);
 
+// A smaller hash table stays in the processor's cache, where the server's own steps do well.
+constexpr double kCacheBytes = 32 * 1024 * 1024;
+// What the server spends on so many rows in a hash table of that size, and does not charge for.
+Cost cost_of_cache_misses(double rows, double table_bytes);
+
 // Whether the server's planner may drop the expressions from one process into another.
 bool is_fit_for_workers(PlannerInfo* root, const void* expressions);
 

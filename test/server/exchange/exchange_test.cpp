@@ -43,6 +43,14 @@ BOOST_AUTO_TEST_CASE(cost_picks_it_for_several_distinct_values_grouping_sets_and
     }
 }
 
+BOOST_AUTO_TEST_CASE(cost_picks_it_for_a_difference_whose_hash_table_outgrows_the_cache) {
+    db.exec("CREATE TABLE pairs AS SELECT g::bigint a, g % 32 b FROM generate_series(1, 1500000) g");
+    db.exec("CREATE TABLE fewer AS SELECT * FROM pairs WHERE a % 2 = 0; ANALYZE pairs, fewer");
+    stop_forcing(db);
+    db.exec("SET work_mem = '64MB'");
+    check_same_as_stock("SELECT count(*) FROM (TABLE pairs EXCEPT TABLE fewer) rest");
+}
+
 BOOST_AUTO_TEST_CASE(rescanned_source_is_read_once_when_the_exchange_is_bypassed) {
     stop_forcing(db);
     db.exec("SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0");
