@@ -44,8 +44,8 @@ BOOST_AUTO_TEST_CASE(cost_picks_it_for_several_distinct_values_grouping_sets_and
 }
 
 BOOST_AUTO_TEST_CASE(cost_picks_it_for_a_difference_whose_hash_table_outgrows_the_cache) {
-    db.exec("CREATE TABLE pairs AS SELECT g::bigint a, g % 32 b FROM generate_series(1, 1500000) g");
-    db.exec("CREATE TABLE fewer AS SELECT * FROM pairs WHERE a % 2 = 0; ANALYZE pairs, fewer");
+    db.exec("CREATE TABLE pairs AS SELECT g::bigint % 400000 a, g % 32 b FROM generate_series(1, 1500000) g");
+    db.exec("CREATE TABLE fewer AS SELECT * FROM pairs WHERE a % 3 = 0; ANALYZE pairs, fewer");
     stop_forcing(db);
     db.exec("SET work_mem = '64MB'");
     check_same_as_stock("SELECT count(*) FROM (TABLE pairs EXCEPT TABLE fewer) rest");
